@@ -1,0 +1,146 @@
+"""Turns what users pass into clean arrays, or says what is wrong with it and what to do."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from riskbound._types import Flags, Floats, Indices
+
+
+def as_floats(values: ArrayLike, name: str) -> Floats:
+    """A float64 array, in which every kind of missing value is NaN. It may share the caller's memory."""
+    array = np.asarray(values)
+    if array.dtype == np.float64:
+        return array
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
+    if array.dtype == object:
+        array = np.where(is_missing(array), np.nan, array)
+    try:
+        return array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers, but {error}. Convert it first.") from error
+
+
+def as_vector(values: ArrayLike, name: str, length: int | None = None) -> Floats:
+    """One contiguous float64 for each row. With a length, a single number stands for every row."""
+    array = as_floats(values, name)
+    if array.ndim == 0 and length is not None:
+        return np.full(length, array)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        cause = f"has several columns (shape {array.shape})" if array.ndim > 1 else "is a single value"
+        raise ValueError(f"{name} {cause}. Give one number per row, and assess each output on its own.")
+    require_length(array, name, length)
+    return np.ascontiguousarray(array)
+
+
+def as_finite(values: ArrayLike, name: str, length: int | None = None) -> Floats:
+    """A vector of labels or predictions."""
+    return require_finite(as_vector(values, name, length), name)
+
+
+def as_weights(values: ArrayLike, name: str, length: int | None = None) -> Floats:
+    weights = as_vector(values, name, length)
+    if weights.size and not (weights.min() >= 0 and weights.max() < np.inf):
+        require_finite(weights, name)
+        refuse(weights < 0, name, "negative", "A weight is a likelihood ratio: zero or more.")
+    return weights
+
+
+def as_calibration_weights(values: ArrayLike, name: str, length: int | None = None) -> Floats:
+    weights = as_weights(values, name, length)
+    if not weights.any():
+        raise ValueError(f"{name} are all zero. At least one row must carry weight.")
+    return weights
+
+
+def as_scale(values: ArrayLike, length: int) -> Floats:
+    scale = as_finite(values, "scale", length)
+    refuse(scale <= 0, "scale", "zero or negative", "A scale is a typical error size: add a small floor.")
+    return scale
+
+
+def as_band(lower: ArrayLike, upper: ArrayLike, length: int) -> tuple[Floats, Floats]:
+    lower, upper = as_vector(lower, "lower", length), as_vector(upper, "upper", length)
+    if not (lower <= upper).all():
+        refuse(np.isnan(lower) | np.isnan(upper), "The band", "missing", "Write an open side as -inf or inf.")
+        refuse(lower > upper, "The band", "crossed (lower > upper)", "Check the order of its edges.")
+    return lower, upper
+
+
+def as_probability(value: Any, name: str, *, allow_one: bool = False) -> float:
+    """A level, coverage or risk. A narrow float means the decimal that it prints as."""
+    if isinstance(value, numbers.Real) and (0 < value < 1 or (allow_one and value == 1)):  # type: ignore[operator]
+        return float(str(value)) if isinstance(value, np.float32 | np.float16) else float(value)
+    raise ValueError(f"{name} is {value!r}, but must lie between 0 and 1. Write 90% as 0.9.")
+
+
+def as_codes(values: ArrayLike, name: str, length: int | None = None) -> tuple[list[Any], Indices]:
+    """The distinct values in order of first appearance, and each row's place among them.
+
+    That order makes results independent of what the values are called. Missing values count as one, None.
+    """
+    array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(f"{name} has shape {array.shape}. Give one value per row.")
+    require_length(array, name, length)
+    if array.dtype == object:
+        items = array.tolist()
+        distinct = np.fromiter(dict.fromkeys(items), dtype=object)
+        labels = np.where(is_missing(distinct), None, distinct).tolist()  # type: ignore[call-overload]
+        places = {label: place for place, label in enumerate(dict.fromkeys(labels))}
+        place_of = dict(zip(distinct, map(places.__getitem__, labels), strict=True))
+        return list(places), np.fromiter(map(place_of.__getitem__, items), np.intp, len(items))
+    distinct, first, codes = np.unique(array, return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    listed = list(distinct[order]) if array.dtype.kind in "mM" else distinct[order].tolist()
+    return [label if label == label else None for label in listed], np.argsort(order)[codes]
+
+
+def as_groups(groups: ArrayLike, length: int) -> Indices:
+    labels, codes = as_codes(groups, "groups", length)
+    if None in labels:
+        refuse(codes == labels.index(None), "groups", "missing", "Give every row the id of its entity.")
+    return codes
+
+
+def is_missing(objects: np.ndarray) -> Flags:
+    """Marks None, NaN, NaT and pandas' NA in an object array."""
+
+    def missing(item: Any) -> bool:
+        same = item == item  # NA answers with NA
+        return item is None or not isinstance(same, bool | np.bool_) or not same
+
+    return np.asarray(np.frompyfunc(missing, 1, 1)(objects), dtype=bool)
+
+
+def require_finite(array: Floats, name: str) -> Floats:
+    if not np.isfinite(array).all():
+        remedy = "Drop or repair those rows: such a value is neither a hit nor a miss."
+        refuse(np.isnan(array), name, "missing (NaN)", remedy)
+        refuse(np.isinf(array), name, "infinite", remedy)
+    return array
+
+
+def require_length(array: np.ndarray, name: str, length: int | None) -> None:
+    if length is not None and len(array) != length:
+        raise ValueError(f"{name} has {len(array)} rows where {length} are expected. Give one for each row.")
+
+
+def require_choice(value: Any, name: str, choices: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} is {value!r}. Choose one of {', '.join(map(repr, choices))}.")
+
+
+def refuse(bad: Flags, name: str, fault: str, remedy: str) -> None:
+    if bad.any():
+        count, first = np.count_nonzero(bad), np.argwhere(np.atleast_1d(bad))[0, 0]
+        raise ValueError(
+            f"{name} has {count} {fault} value{'' if count == 1 else 's'} (first at row {first}). {remedy}"
+        )

@@ -1,0 +1,1 @@
+"""Many fitted models as one: tables in, one column of predictions for each model out."""
