@@ -1,0 +1,154 @@
+"""One column of any table, read as numbers or as labels."""
+
+import datetime
+import decimal
+import numbers
+from collections.abc import Hashable
+from typing import Any, Literal, Protocol
+
+import narwhals as nw
+import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
+
+from riskbound._types import Floats, Indices, Table
+from riskbound.arrays.checks import as_codes, is_missing
+
+Kind = Literal["number", "time", "category", "text", "object"]
+NUMBERS = (numbers.Real, np.bool_, decimal.Decimal)
+TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+_NUMPY_KINDS: dict[str, Kind] = {
+    **dict.fromkeys("biuf", "number"),
+    **dict.fromkeys("mM", "time"),
+    **dict.fromkeys("UST", "text"),
+}
+
+
+class Column(Protocol):
+    @property
+    def kind(self) -> Kind: ...
+
+    def numbers(self) -> np.ndarray:
+        """The values of a "number" or "time" column, with NaN where missing and times in seconds."""
+
+    def factorize(self) -> tuple[list[Any], Indices]:
+        """Labels, and each row's place among them. A missing value has the label None or the place -1."""
+
+
+def columns_of(X: Table) -> list[Column]:
+    """The columns of a frame or a 2-D array."""
+    if isinstance(X, np.ndarray):
+        return [_ArrayColumn(values) for values in X.T]
+    if is_pandas_dataframe(X):
+        return [_PandasColumn(series) for _, series in X.items()]
+    return [_FrameColumn(series) for series in nw.from_native(X, eager_only=True).iter_columns()]
+
+
+def as_number(value: Any) -> float:
+    try:
+        return float(value)
+    except TypeError:
+        if is_absent(value):
+            return np.nan
+        raise
+
+
+def as_seconds(value: Any) -> float:
+    """One time or duration as `Column.numbers` would give it."""
+    if value != value:
+        return np.nan
+    if isinstance(value, datetime.time):
+        value = datetime.datetime.combine(datetime.date(1970, 1, 1), value)
+    if isinstance(value, datetime.datetime) and value.tzinfo:
+        value = value.astimezone(datetime.UTC).replace(tzinfo=None)
+    is_duration = isinstance(value, datetime.timedelta | np.timedelta64)
+    return float(_seconds(np.array(value, dtype="m8[us]" if is_duration else "M8[us]")))
+
+
+def is_absent(value: Any) -> bool:
+    return bool(is_missing(np.fromiter([value], dtype=object))[0])
+
+
+def _seconds(times: np.ndarray) -> Floats:
+    """Counted in whole microseconds first, so that the unit of storage changes nothing."""
+    microseconds = times.astype(f"{times.dtype.kind}8[us]").astype(np.int64)
+    return np.where(np.isnat(times), np.nan, microseconds / 1e6)
+
+
+class _ArrayColumn:
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = values
+
+    @property
+    def kind(self) -> Kind:
+        return _NUMPY_KINDS.get(self.values.dtype.kind, "object")
+
+    def numbers(self) -> np.ndarray:
+        return _seconds(self.values) if self.kind == "time" else self.values
+
+    def factorize(self) -> tuple[list[Any], Indices]:
+        try:
+            return as_codes(self.values, "X")
+        except TypeError:  # lists and the like cannot be hashed, and are never labels
+            hashable = (item if isinstance(item, Hashable) else object for item in self.values)
+            return as_codes(np.fromiter(hashable, dtype=object), "X")
+
+
+class _PandasColumn:
+    def __init__(self, series: Any) -> None:
+        self.series = series
+
+    @property
+    def kind(self) -> Kind:
+        dtype = self.series.dtype
+        return "category" if dtype.name == "category" else _NUMPY_KINDS.get(dtype.kind, "object")
+
+    def numbers(self) -> np.ndarray:
+        if isinstance(self.series.dtype, np.dtype):
+            return _ArrayColumn(self.series.to_numpy()).numbers()
+        if self.kind == "time":
+            missing = np.array("NaT", f"{self.series.dtype.kind}8[us]")[()]
+            return _seconds(self.series.to_numpy(missing.dtype, na_value=missing))
+        return self.series.to_numpy(np.float64, na_value=np.nan)
+
+    def factorize(self) -> tuple[list[Any], Indices]:
+        if self.kind == "category":
+            return self.series.array.categories.tolist(), self.series.array.codes
+        try:
+            places, labels = self.series.factorize()
+        except (TypeError, NotImplementedError):
+            return _ArrayColumn(self.series.to_numpy(object)).factorize()
+        return labels.tolist(), places
+
+
+class _FrameColumn:
+    """A column of polars, Arrow or any other library that narwhals knows."""
+
+    def __init__(self, series: nw.Series[Any]) -> None:
+        self.series = series
+
+    @property
+    def kind(self) -> Kind:
+        dtype = self.series.dtype
+        if dtype.is_numeric() or dtype == nw.Boolean:
+            return "number"
+        if dtype in (nw.Datetime, nw.Date, nw.Duration):
+            return "time"
+        if dtype in (nw.Categorical, nw.Enum):
+            return "category"
+        return "text" if dtype == nw.String else "object"
+
+    def numbers(self) -> np.ndarray:
+        if self.kind == "time":
+            return _seconds(self.series.to_numpy())
+        return self.series.cast(nw.Float64).to_numpy()
+
+    def factorize(self) -> tuple[list[Any], Indices]:
+        if self.kind in ("category", "text") and self.series.implementation.is_polars():
+            text = self.series.cast(nw.String)
+            labels = text.drop_nulls().unique().to_list()
+            places = text.replace_strict(labels, range(len(labels)), return_dtype=nw.Int64)
+            return labels, places.cast(nw.Int64).fill_null(-1).to_numpy()
+        if self.kind in ("category", "text") and self.series.implementation.is_pyarrow():
+            coded = self.series.to_native().dictionary_encode().combine_chunks()
+            return coded.dictionary.to_pylist(), coded.indices.cast("int64").fill_null(-1).to_numpy()
+        return _ArrayColumn(np.fromiter(self.series.to_list(), dtype=object)).factorize()
