@@ -43,6 +43,12 @@ def columns_of(X: Table) -> list[Column]:
     return [_FrameColumn(series) for series in nw.from_native(X, eager_only=True).iter_columns()]
 
 
+def kinds_of(X: Table) -> list[Kind]:
+    if is_pandas_dataframe(X):  # far quicker than taking out each column
+        return list(map(_pandas_kind, X.dtypes.tolist()))
+    return [column.kind for column in columns_of(X)]
+
+
 def as_number(value: Any) -> float:
     try:
         return float(value)
@@ -66,6 +72,10 @@ def as_seconds(value: Any) -> float:
 
 def is_absent(value: Any) -> bool:
     return bool(is_missing(np.fromiter([value], dtype=object))[0])
+
+
+def _pandas_kind(dtype: Any) -> Kind:
+    return _NUMPY_KINDS.get(dtype.kind) or ("category" if dtype.name == "category" else "object")
 
 
 def _seconds(times: np.ndarray) -> Floats:
@@ -99,15 +109,16 @@ class _PandasColumn:
 
     @property
     def kind(self) -> Kind:
-        dtype = self.series.dtype
-        return "category" if dtype.name == "category" else _NUMPY_KINDS.get(dtype.kind, "object")
+        return _pandas_kind(self.series.dtype)
 
     def numbers(self) -> np.ndarray:
         if isinstance(self.series.dtype, np.dtype):
             return _ArrayColumn(self.series.to_numpy()).numbers()
         if self.kind == "time":
-            missing = np.array("NaT", f"{self.series.dtype.kind}8[us]")[()]
-            return _seconds(self.series.to_numpy(missing.dtype, na_value=missing))
+            present, times = self.series.notna().to_numpy(), self.series.dropna()
+            seconds = np.full(len(present), np.nan)
+            seconds[present] = _seconds(times.to_numpy(f"{times.dtype.kind}8[us]"))
+            return seconds
         return self.series.to_numpy(np.float64, na_value=np.nan)
 
     def factorize(self) -> tuple[list[Any], Indices]:

@@ -57,9 +57,11 @@ class Encoding(Part, stored_as="encoding"):
     def matrix(self, X: Table) -> np.ndarray:
         """A float32 or float64 array in any memory order. It may share the caller's memory."""
         X = _as_grid(X)
-        self._require_width(X.shape[1])
+        self.require_width(X.shape[1])
         if sparse.issparse(X):
             X = X.toarray()
+        if isinstance(X, np.ndarray) and X.dtype.kind == "c":
+            raise ValueError("Complex data not supported: X must hold real numbers.")
         matrix = None if self._codes else _plain_numbers(X)
         if matrix is None:
             matrix = np.empty(X.shape, order="F")
@@ -69,13 +71,13 @@ class Encoding(Part, stored_as="encoding"):
 
     def row(self, values: Sequence[Any]) -> Floats:
         """One row as a (1, width) float64 array."""
-        self._require_width(len(values))
+        self.require_width(len(values))
         if self._codes:
             values = list(values)
             for position in self._codes:
                 values[position] = self._code(values[position], position)
         if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
-            row = values.astype(np.float64, copy=False)[None]
+            row = values.astype(np.float64)[None]
         else:
             if not _PLAIN_TYPES.issuperset(map(type, values)):
                 values = [self._number(value, position) for position, value in enumerate(values)]
@@ -115,7 +117,7 @@ class Encoding(Part, stored_as="encoding"):
                 f"Column {position} of X held numbers in training, but now has {value!r}. Convert it first."
             ) from error
 
-    def _require_width(self, width: int) -> None:
+    def require_width(self, width: int) -> None:
         if width != len(self.categories):
             raise ValueError(f"X has {width} features, but the model is expecting {self.width} features.")
 
@@ -160,9 +162,9 @@ def _plain_numbers(X: Table) -> np.ndarray | None:
     if is_pandas_dataframe(X):
         types = set(X.dtypes.tolist())
         if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in types):
-            return X.to_numpy(np.float32 if types == {np.dtype(np.float32)} else np.float64)
+            return _plain_numbers(X.to_numpy(np.float32 if types == {np.dtype(np.float32)} else np.float64))
     elif isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
-        return X if X.dtype in (np.float32, np.float64) else X.astype(np.float64)
+        return X if X.dtype in (np.float32, np.float64) and X.flags.aligned else X.astype(np.float64)
     return None
 
 

@@ -1,0 +1,149 @@
+"""Linear members as one product. Every path adds a row's terms from first to last, then the intercept."""
+
+import numpy as np
+
+from cython cimport floating
+from libc.math cimport isfinite
+
+from driver cimport drive
+from matrix cimport Matrix, address, cell, view_matrix
+
+
+cdef enum:
+    BLOCK_ROWS = 512
+    ROWS_ABREAST = 8
+    MEMBERS_ABREAST = 16
+
+
+cdef struct Job:
+    Matrix X
+    const double* weights  # (columns, members)
+    const double* intercepts
+    Py_ssize_t members, block_rows
+    double* out
+    bint all_finite  # threads only ever clear it
+
+
+cdef void sum_down_columns(
+    const Job* job, const floating* corner, Py_ssize_t rows, Py_ssize_t member, double* totals
+) noexcept nogil:
+    """For a matrix whose columns are contiguous."""
+    cdef Py_ssize_t row, column
+    cdef const floating* values
+    cdef double weight
+    for row in range(rows):
+        totals[row] = 0
+    for column in range(job.X.columns):
+        values = <const floating*>(<const char*>corner + column * job.X.column_stride)
+        weight = job.weights[column * job.members + member]
+        for row in range(rows):
+            totals[row] += values[row] * weight
+
+
+cdef inline void sum_abreast(
+    const Job* job, const floating* corner, Py_ssize_t rows, Py_ssize_t member, double* totals
+) noexcept nogil:
+    cdef double held[ROWS_ABREAST]
+    cdef Py_ssize_t row, column
+    cdef const char* values = <const char*>corner
+    cdef double weight
+    for row in range(rows):
+        held[row] = 0
+    for column in range(job.X.columns):
+        weight = job.weights[column * job.members + member]
+        for row in range(rows):
+            held[row] += (<const floating*>(values + row * job.X.row_stride))[0] * weight
+        values += job.X.column_stride
+    for row in range(rows):
+        totals[row] = held[row]
+
+
+cdef void sum_block(
+    const Job* job, const floating* corner, Py_ssize_t rows, Py_ssize_t member, double* totals
+) noexcept nogil:
+    if job.X.row_stride == sizeof(floating):
+        sum_down_columns(job, corner, rows, member, totals)
+        return
+    while rows >= ROWS_ABREAST:
+        sum_abreast(job, corner, ROWS_ABREAST, member, totals)
+        rows, totals = rows - ROWS_ABREAST, totals + ROWS_ABREAST
+        if rows:
+            corner = <const floating*>(<const char*>corner + ROWS_ABREAST * job.X.row_stride)
+    sum_abreast(job, corner, rows, member, totals)
+
+
+cdef void predict_one_member(const Job* job, Py_ssize_t first, Py_ssize_t rows, Py_ssize_t member) noexcept nogil:
+    cdef double totals[BLOCK_ROWS]
+    cdef Py_ssize_t row
+    if job.X.single:
+        sum_block(job, <const float*>address(&job.X, first, 0), rows, member, totals)
+    else:
+        sum_block(job, <const double*>address(&job.X, first, 0), rows, member, totals)
+    for row in range(rows):
+        job.out[(first + row) * job.members + member] = totals[row] + job.intercepts[member]
+
+
+cdef void predict_members_abreast(const Job* job, Py_ssize_t row, Py_ssize_t member) noexcept nogil:
+    cdef double held[MEMBERS_ABREAST]
+    cdef const double* weights = job.weights + member
+    cdef Py_ssize_t lane, column
+    cdef double value
+    for lane in range(MEMBERS_ABREAST):
+        held[lane] = 0
+    for column in range(job.X.columns):
+        value = cell(&job.X, row, column)
+        for lane in range(MEMBERS_ABREAST):
+            held[lane] += value * weights[column * job.members + lane]
+    for lane in range(MEMBERS_ABREAST):
+        held[lane] += job.intercepts[member + lane]
+    for lane in range(MEMBERS_ABREAST):
+        job.out[row * job.members + member + lane] = held[lane]
+
+
+cdef int multiply_range(void* shared, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    """An item is a block of rows."""
+    cdef Job* job = <Job*>shared
+    cdef Py_ssize_t block, first, rows, row, member, group, groups = job.members // MEMBERS_ABREAST
+    cdef bint all_finite = True
+    for block in range(start, stop):
+        first = block * job.block_rows
+        rows = min(job.block_rows, job.X.rows - first)
+        for group in range(groups):
+            for row in range(first, first + rows):
+                predict_members_abreast(job, row, group * MEMBERS_ABREAST)
+        for member in range(groups * MEMBERS_ABREAST, job.members):
+            predict_one_member(job, first, rows, member)
+        # A NaN or an infinity in a row spoils every member's sum, even under a zero weight.
+        for row in range(first, first + rows):
+            all_finite &= isfinite(job.out[row * job.members]) != 0
+    if not all_finite:
+        job.all_finite = False
+    return 0
+
+
+cdef object empty = np.empty
+
+
+cdef class Product:
+    cdef const double[:, ::1] weights
+    cdef const double[::1] intercepts
+
+    def __init__(self, const double[:, ::1] weights, const double[::1] intercepts):
+        if weights.shape[1] != intercepts.shape[0] or weights.size == 0:
+            raise ValueError("A product needs weights, and an intercept for each of their columns.")
+        self.weights, self.intercepts = weights, intercepts
+
+    def predict(self, X):
+        """The (rows, members) predictions, and whether the first member's are all finite."""
+        cdef Job job
+        job.X = view_matrix(X, self.weights.shape[0])
+        job.weights, job.intercepts = &self.weights[0, 0], &self.intercepts[0]
+        job.members, job.all_finite = self.intercepts.shape[0], True
+        job.block_rows = BLOCK_ROWS if job.members < MEMBERS_ABREAST else ROWS_ABREAST
+        result = empty((job.X.rows, job.members))
+        job.out = <double*>view_matrix(result, job.members).data
+        drive(
+            multiply_range, &job, (job.X.rows + job.block_rows - 1) // job.block_rows,
+            0.3 * job.block_rows * job.members * (job.X.columns + 2),
+        )
+        return result, job.all_finite

@@ -1,0 +1,91 @@
+"""Members that are made of other members."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from riskbound._parts import Part
+from riskbound._types import Floats, Model, Table
+from riskbound.members.base import Members
+from riskbound.members.tables import Schema
+
+
+class _Wrapped(Part):
+    """One model, fused, with steps around it that run as they are."""
+
+    inner: Members
+
+    size = 1
+    chunk_cells = 1 << 17  # the steps may widen each row many times over
+
+    def predict(self, X: Table) -> Floats:
+        raise NotImplementedError
+
+    def predict_row(self, values: Sequence[Any], schema: Schema) -> Floats:
+        return self.predict(schema.table_of(values))
+
+
+class AfterSteps(_Wrapped):
+    transform: Callable[[Table], Table]
+
+    @property
+    def path(self) -> str:
+        return f"{self.inner.path}, after the Pipeline's own steps"
+
+    def predict(self, X: Table) -> Floats:
+        return self.inner.predict(self.transform(X))
+
+
+class BeforeInverse(_Wrapped):
+    transformer: Model
+    dtype: type
+    """Of the model's own predictions, in which the inverse would have been computed."""
+
+    @property
+    def path(self) -> str:
+        return f"{self.inner.path}, before the TransformedTargetRegressor's own inverse"
+
+    def predict(self, X: Table) -> Floats:
+        return self._inverse(self.inner.predict(X))
+
+    def predict_row(self, values: Sequence[Any], schema: Schema) -> Floats:
+        return self._inverse(self.inner.predict_row(values, schema))
+
+    def _inverse(self, predictions: Floats) -> Floats:
+        if not len(predictions):
+            return predictions
+        labels = self.transformer.inverse_transform(predictions.astype(self.dtype, copy=False))
+        return np.ascontiguousarray(labels, dtype=np.float64).reshape(-1, 1)
+
+
+class SideBySide(Part, stored_as="side_by_side"):
+    """Groups of members that cannot share one form."""
+
+    groups: tuple[Members, ...]
+
+    def __post_init__(self) -> None:
+        if not (
+            isinstance(self.groups, tuple)
+            and self.groups
+            and all(hasattr(group, "chunk_cells") for group in self.groups)
+        ):
+            raise ValueError("The model is damaged: it lacks its members.")
+
+    @property
+    def size(self) -> int:
+        return sum(group.size for group in self.groups)
+
+    @property
+    def path(self) -> str:
+        return "; ".join(dict.fromkeys(group.path for group in self.groups))
+
+    @property
+    def chunk_cells(self) -> int:
+        return min(1 << 22, sum(group.chunk_cells for group in self.groups))
+
+    def predict(self, X: Table) -> Floats:
+        return np.hstack([group.predict(X) for group in self.groups])
+
+    def predict_row(self, values: Sequence[Any], schema: Schema) -> Floats:
+        return np.hstack([group.predict_row(values, schema) for group in self.groups])

@@ -1,0 +1,56 @@
+"""Tree ensembles, of whatever library, in one flat form."""
+
+from collections.abc import Sequence
+from dataclasses import field
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from riskbound._kernels.forest import Forest
+from riskbound._kernels.trees import Trees
+from riskbound._parts import Part
+from riskbound._types import Floats, Table
+from riskbound.members.intake import Intake
+from riskbound.members.tables import Schema
+
+DENSE_CELLS = 1 << 22  # of a sparse matrix that are written out at once
+
+
+class ForestMembers(Part, stored_as="forest_members"):
+    intake: Intake
+    trees: Trees
+    origin: str
+    """The name of the models' class."""
+
+    _forest: Forest = field(init=False, repr=False)
+
+    chunk_cells = 1 << 20
+
+    def __post_init__(self) -> None:
+        if not (
+            isinstance(self.intake, Intake)
+            and isinstance(self.trees, Trees)
+            and isinstance(self.origin, str)
+            and self.intake.encoding.width == self.trees.width
+        ):
+            raise ValueError("The model is damaged: its trees do not fit its columns.")
+        self.derive(_forest=Forest(self.trees))
+
+    @property
+    def size(self) -> int:
+        return len(self.trees.base)
+
+    @property
+    def path(self) -> str:
+        return f"fused: {self.origin} trees ({self._forest.method})"
+
+    def predict(self, X: Table) -> Floats:
+        step = max(1, DENSE_CELLS // self.trees.width)
+        if sparse.issparse(X) and X.shape[0] > step:
+            X = X.tocsr()
+            return np.vstack([self.predict(X[start : start + step]) for start in range(0, X.shape[0], step)])
+        return self._forest.predict(self.intake.matrix(X))
+
+    def predict_row(self, values: Sequence[Any], schema: Schema) -> Floats:
+        return self._forest.predict(self.intake.row(values, schema))
