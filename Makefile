@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
 KERNELS := $(wildcard csrc/*)
 
 .PHONY: demo test lint bench build clean

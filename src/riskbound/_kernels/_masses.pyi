@@ -1,0 +1,47 @@
+from enum import IntEnum
+
+from riskbound._types import Floats, Indices
+
+LEVEL_SLACK: float
+
+class Measure(IntEnum):
+    LARGER_TAIL = 0
+    LARGER_TAIL_AS_PRINTED = 1
+    BOTH_TAILS = 2
+    BELOW_UPPER_EDGE = 3
+
+class SortedScores:
+    def __init__(
+        self,
+        scores: Floats,
+        weights: Floats,
+        folds: Indices,
+        fold_scores: Floats,
+        fold_weights: Floats,
+        starts: Indices,
+    ) -> None: ...
+
+class Masses:
+    def __init__(
+        self, lower: SortedScores, upper: SortedScores, weighted: bool, unit: float, own_factor: float
+    ) -> None: ...
+    def ends(
+        self,
+        lower_centres: Floats,
+        upper_centres: Floats,
+        scales: Floats | None,
+        weights: Floats | None,
+        levels: Floats,
+        out: Floats,
+    ) -> None: ...
+    def measure(
+        self,
+        lower_centres: Floats,
+        upper_centres: Floats,
+        scales: Floats | None,
+        weights: Floats | None,
+        lower: Floats,
+        upper: Floats,
+        measure: Measure,
+        out: Floats,
+    ) -> None: ...

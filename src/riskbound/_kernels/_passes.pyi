@@ -1,0 +1,6 @@
+from riskbound._types import Bits, Floats
+
+def all_finite(values: Floats) -> bool: ...
+def bet_on_change(
+    missed: Bits, payoffs: Floats, wealth: Floats, seen: int, horizon: float, goal: float
+) -> int: ...

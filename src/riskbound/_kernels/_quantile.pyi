@@ -1,0 +1,3 @@
+from riskbound._types import Floats
+
+def row_quantiles(values: Floats, weights: Floats | None, budgets: Floats, out: Floats) -> None: ...
