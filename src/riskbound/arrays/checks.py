@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from riskbound._kernels.passes import all_finite
 from riskbound._types import Flags, Floats, Indices
 
 
@@ -43,6 +44,14 @@ def as_finite(values: ArrayLike, name: str, length: int | None = None) -> Floats
     return require_finite(as_vector(values, name, length), name)
 
 
+def as_held_out(y_true: ArrayLike, y_pred: ArrayLike) -> tuple[Floats, Floats]:
+    """Labels and their predictions, of which there must be some."""
+    y_true = as_finite(y_true, "y_true")
+    if len(y_true) == 0:
+        raise ValueError("There are no calibration rows. Give labelled rows that the model did not train on.")
+    return y_true, as_finite(y_pred, "y_pred", len(y_true))
+
+
 def as_weights(values: ArrayLike, name: str, length: int | None = None) -> Floats:
     weights = as_vector(values, name, length)
     if weights.size and not (weights.min() >= 0 and weights.max() < np.inf):
@@ -54,7 +63,7 @@ def as_weights(values: ArrayLike, name: str, length: int | None = None) -> Float
 def as_calibration_weights(values: ArrayLike, name: str, length: int | None = None) -> Floats:
     weights = as_weights(values, name, length)
     if not weights.any():
-        raise ValueError(f"{name} are all zero. At least one row must carry weight.")
+        raise ValueError(f"{name} are all zero, or there are none. At least one row must carry weight.")
     return weights
 
 
@@ -72,11 +81,32 @@ def as_band(lower: ArrayLike, upper: ArrayLike, length: int) -> tuple[Floats, Fl
     return lower, upper
 
 
+def as_intervals(values: ArrayLike, length: int | None = None) -> Floats:
+    """(rows, 2) or (rows, 2, levels). Ends may be infinite."""
+    intervals = as_floats(values, "intervals")
+    if intervals.shape[1:2] != (2,):
+        raise ValueError(
+            f"intervals has shape {intervals.shape}. Give a lower and an upper end for each row."
+        )
+    require_length(intervals, "intervals", length)
+    refuse(np.isnan(intervals), "intervals", "missing (NaN)", "Write an open side as -inf or inf.")
+    return intervals
+
+
 def as_probability(value: Any, name: str, *, allow_one: bool = False) -> float:
     """A level, coverage or risk. A narrow float means the decimal that it prints as."""
     if isinstance(value, numbers.Real) and (0 < value < 1 or (allow_one and value == 1)):  # type: ignore[operator]
         return float(str(value)) if isinstance(value, np.float32 | np.float16) else float(value)
     raise ValueError(f"{name} is {value!r}, but must lie between 0 and 1. Write 90% as 0.9.")
+
+
+def as_levels(value: Any, name: str) -> list[float]:
+    """One probability, or a sequence of them."""
+    return [as_probability(level, name) for level in ([value] if is_single(value) else value)]
+
+
+def is_single(value: Any) -> bool:
+    return isinstance(value, float) or np.ndim(value) == 0
 
 
 def as_codes(values: ArrayLike, name: str, length: int | None = None) -> tuple[list[Any], Indices]:
@@ -103,11 +133,11 @@ def as_codes(values: ArrayLike, name: str, length: int | None = None) -> tuple[l
     return [label if label == label else None for label in listed], np.argsort(order)[codes]
 
 
-def as_groups(groups: ArrayLike, length: int) -> Indices:
+def as_groups(groups: ArrayLike, length: int) -> tuple[list[Any], Indices]:
     labels, codes = as_codes(groups, "groups", length)
     if None in labels:
         refuse(codes == labels.index(None), "groups", "missing", "Give every row the id of its entity.")
-    return codes
+    return labels, codes
 
 
 def is_missing(objects: np.ndarray) -> Flags:
@@ -120,11 +150,11 @@ def is_missing(objects: np.ndarray) -> Flags:
     return np.asarray(np.frompyfunc(missing, 1, 1)(objects), dtype=bool)
 
 
-def require_finite(array: Floats, name: str) -> Floats:
-    if not np.isfinite(array).all():
+def require_finite(array: Floats, name: str, first_row: int = 0) -> Floats:
+    if not all_finite(array):
         remedy = "Drop or repair those rows: such a value is neither a hit nor a miss."
-        refuse(np.isnan(array), name, "missing (NaN)", remedy)
-        refuse(np.isinf(array), name, "infinite", remedy)
+        refuse(np.isnan(array), name, "missing (NaN)", remedy, first_row)
+        refuse(np.isinf(array), name, "infinite", remedy, first_row)
     return array
 
 
@@ -138,9 +168,29 @@ def require_choice(value: Any, name: str, choices: tuple[str, ...]) -> None:
         raise ValueError(f"{name} is {value!r}. Choose one of {', '.join(map(repr, choices))}.")
 
 
-def refuse(bad: Flags, name: str, fault: str, remedy: str) -> None:
+def require_both(name: str, calibration_has: bool, test_has: bool) -> None:
+    if calibration_has != test_has:
+        having, lacking = ("calibration", "test") if calibration_has else ("test", "calibration")
+        raise ValueError(
+            f"The {having} rows have {name}, but the {lacking} rows do not. Give {name} for both."
+        )
+
+
+def require_array(value: Any, name: str, dtype: type, *shape: int | None) -> None:
+    """For stored arrays, which kernels will trust. None in the shape stands for any size but zero."""
+    if not (
+        isinstance(value, np.ndarray)
+        and value.dtype == dtype
+        and value.flags.c_contiguous
+        and value.ndim == len(shape)
+        and all(size > 0 and wanted in (None, size) for size, wanted in zip(value.shape, shape, strict=True))
+    ):
+        raise ValueError(f"{name} must be a {np.dtype(dtype).name} array of shape {shape}.")
+
+
+def refuse(bad: Flags | np.bool_, name: str, fault: str, remedy: str, first_row: int = 0) -> None:
     if bad.any():
-        count, first = np.count_nonzero(bad), np.argwhere(np.atleast_1d(bad))[0, 0]
+        count, first = np.count_nonzero(bad), first_row + np.argwhere(np.atleast_1d(bad))[0, 0]
         raise ValueError(
             f"{name} has {count} {fault} value{'' if count == 1 else 's'} (first at row {first}). {remedy}"
         )

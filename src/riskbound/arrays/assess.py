@@ -1,0 +1,87 @@
+"""Risk assessment from labels and held-out predictions, for any model."""
+
+from collections.abc import Iterable
+
+from numpy.typing import ArrayLike
+
+from riskbound._types import Table
+from riskbound.arrays import checks
+from riskbound.arrays.curve import RiskCurve
+from riskbound.arrays.evidence import Evidence, Target
+from riskbound.arrays.report import RiskReport
+from riskbound.arrays.segments import split_rows
+from riskbound.arrays.summary import as_target_weights
+from riskbound.arrays.tolerances import ToleranceLike, as_tolerance
+
+
+def assess(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    tolerance: ToleranceLike,
+    *,
+    confidence_level: float = 0.95,
+    weights: ArrayLike | None = None,
+    target_weights: ArrayLike | None = None,
+    by: ArrayLike | None = None,
+    target_by: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    X: Table = None,
+) -> RiskReport:
+    """How often predictions miss a tolerance, and at most how often.
+
+    Parameters
+    ----------
+    y_true, y_pred
+        Labels, and predictions from a model that did not train on them.
+    tolerance
+        A number, `Absolute`, `Relative`, `Limits`, or a function `(X, y_pred) -> (lower, upper)`.
+    weights, target_weights
+        Likelihood ratios of these rows and of a sample of target rows, on one scale, for a shifted target.
+    by, target_by
+        Each row's segment, for a report on each. Without `target_by`, every segment gets all target weights.
+    groups
+        Each row's entity, where rows of one entity are not independent. The bound then counts entities.
+    X
+        The rows, for a tolerance function that needs them.
+    """
+    evidence = _evidence(y_true, y_pred, weights, target_weights, groups, X)
+    segments = None if by is None else split_rows(by, len(evidence.y_true))
+    target_segments = None
+    if target_by is not None:
+        if by is None or evidence.target is None:
+            raise ValueError(
+                "target_by sorts target_weights into the segments of by. Give those two as well."
+            )
+        target_segments = split_rows(target_by, len(evidence.target.own_weights), "target_by")
+    return evidence.report(as_tolerance(tolerance), confidence_level, segments, target_segments)
+
+
+def risk_curve(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    tolerances: Iterable[ToleranceLike],
+    *,
+    confidence_level: float = 0.95,
+    weights: ArrayLike | None = None,
+    target_weights: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    X: Table = None,
+) -> RiskCurve:
+    """The risk and its bound at each of several tolerances. The other arguments are those of `assess`."""
+    return _evidence(y_true, y_pred, weights, target_weights, groups, X).curve(tolerances, confidence_level)
+
+
+def _evidence(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    weights: ArrayLike | None,
+    target_weights: ArrayLike | None,
+    groups: ArrayLike | None,
+    X: Table,
+) -> Evidence:
+    y_true, y_pred = checks.as_held_out(y_true, y_pred)
+    own_weights, target = as_target_weights(target_weights, weights is not None), None
+    if weights is not None and own_weights is not None:
+        target = Target(checks.as_calibration_weights(weights, "weights", len(y_true)), own_weights)
+    codes = None if groups is None else checks.as_groups(groups, len(y_true))[1]
+    return Evidence(y_true, y_pred, X, codes, target=target)

@@ -1,0 +1,141 @@
+"""Held-out predictions and their weights, ready to be set against any tolerance."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from riskbound._kernels.masses import Centres
+from riskbound._types import Flags, Floats, Indices, Table
+from riskbound.arrays.checks import as_probability
+from riskbound.arrays.curve import RiskCurve, smallest_size
+from riskbound.arrays.masses import PointMasses
+from riskbound.arrays.overlap import MovedFeature, describe_shift
+from riskbound.arrays.report import RiskReport
+from riskbound.arrays.segments import Segments
+from riskbound.arrays.summary import report_on, segment_level
+from riskbound.arrays.tally import Tally
+from riskbound.arrays.tolerances import Relative, Tolerance, ToleranceLike, as_tolerance
+
+_NO_ROWS = np.arange(0)
+_ALL_ROWS = slice(None)
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """The population to speak of, where it is not the calibration rows' own."""
+
+    weights: Floats
+    """Of the calibration rows."""
+    own_weights: Floats
+    """Of the target rows."""
+    weighting: str = "given"
+    features: tuple[MovedFeature, ...] = ()
+    unseen: Flags | None = None
+    """Target rows that count as misses whatever their weight."""
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    y_true: Floats
+    y_pred: Floats
+    X: Table = None
+    groups: Indices | None = None
+    method: str = "split"
+    target: Target | None = None
+
+    def report(
+        self,
+        tolerance: Tolerance,
+        level: float,
+        segments: Segments | None = None,
+        target_segments: Segments | None = None,
+        miscoverage: Floats | None = None,
+    ) -> RiskReport:
+        """`miscoverage` is Equation 9 on the target rows. Without it, calibration rows stand in for them."""
+        level = as_probability(level, "confidence_level")
+        lower, upper = tolerance.band(self.y_pred, self.X)
+        missed = (self.y_true < lower) | (self.y_true > upper)
+        details: dict[str, Any] = {"method": self.method, "weighting": self.target and self.target.weighting}
+
+        def report_of(rows: Any, target_rows: Any, bound_level: float) -> tuple[Tally, RiskReport]:
+            tally, (own_weights, unseen_share) = self._tally(missed, rows), self._own_weights(target_rows)
+            if miscoverage is None:
+                mean = self._mean_miscoverage(rows, lower[rows], upper[rows], tally.own_share(own_weights))
+            else:
+                mean = float(miscoverage[target_rows].mean())
+            return tally, report_on(
+                tally, tolerance, level, bound_level, own_weights, mean, unseen_share, **details
+            )
+
+        tally, report = report_of(_ALL_ROWS, _ALL_ROWS, level)
+        if self.target is not None:
+            shift = describe_shift(tally, self.target.weights, self.target.own_weights, self.target.features)
+            report = replace(report, shift=shift)
+        if segments is not None:
+            wanted: dict[Any, Any] = target_segments or dict.fromkeys(segments, _ALL_ROWS)
+            each = segment_level(level, len(wanted))
+            parts = [
+                (key, report_of(segments.get(key, _NO_ROWS), rows, each)[1]) for key, rows in wanted.items()
+            ]
+            report = replace(report, _segments=tuple(parts))
+        return report
+
+    def curve(self, tolerances: Iterable[ToleranceLike], level: float) -> RiskCurve:
+        level = as_probability(level, "confidence_level")
+        bands = tuple(map(as_tolerance, tolerances))
+        if not bands:
+            raise ValueError("tolerances is empty. Give the sizes, or tolerances, to compare.")
+        risk, upper = np.transpose([self._risk_and_upper(band, level) for band in bands])
+        return RiskCurve(bands, risk, upper, level)
+
+    def tightest(self, shape: Tolerance, max_risk: float, level: float) -> Tolerance:
+        """The narrowest tolerance of that shape whose bound is at most max_risk."""
+        max_risk, level = as_probability(max_risk, "max_risk"), as_probability(level, "confidence_level")
+        of_truth = isinstance(shape, Relative) and shape.of == "truth"
+        widest = 1 - 1e-9 if of_truth else 1e100
+        floor = self._risk_and_upper(shape.resized(widest), level)[1]
+        if floor > max_risk:
+            raise ValueError(
+                f"No tolerance of this kind can be certified at a risk of {max_risk:g}: the widest has a bound "
+                f"of {floor:.3g}. Label more rows, or accept a higher risk."
+            )
+        size = smallest_size(
+            lambda size: self._risk_and_upper(shape.resized(size), level)[1] <= max_risk, widest
+        )
+        return shape.resized(size)
+
+    def _risk_and_upper(self, tolerance: Tolerance, level: float) -> tuple[float, float]:
+        tally = self._tally(tolerance.misses(self.y_true, self.y_pred, self.X), _ALL_ROWS)
+        own_weights, unseen = self._own_weights(_ALL_ROWS)
+        return unseen + (1 - unseen) * tally.risk(own_weights), unseen + (1 - unseen) * tally.upper(
+            level, own_weights
+        )
+
+    def _tally(self, missed: Flags, rows: Any) -> Tally:
+        weights = None if self.target is None else self.target.weights[rows]
+        return Tally.of(missed[rows], weights, None if self.groups is None else self.groups[rows])
+
+    def _own_weights(self, target_rows: Any) -> tuple[Floats | None, float]:
+        """The weights of the target rows that calibration rows can speak for, and the share of the rest."""
+        if self.target is None:
+            return None, 0.0
+        own_weights = self.target.own_weights[target_rows]
+        if self.target.unseen is None:
+            return own_weights, 0.0
+        unseen = self.target.unseen[target_rows]
+        return own_weights if unseen.all() else own_weights[~unseen], float(unseen.mean())
+
+    def _mean_miscoverage(self, rows: Any, lower: Floats, upper: Floats, own_share: float) -> float:
+        """Equation 12, with bands from the calibration rows, weighted towards the target."""
+        if own_share == 1:
+            return 1.0
+        predictions = self.y_pred[rows]
+        weights = None if self.target is None else self.target.weights[rows]
+        masses = PointMasses(np.abs(self.y_true[rows] - predictions), weights=weights)
+        column = predictions[:, np.newaxis]
+        tails = masses.miscoverage(Centres(column, column, None, np.zeros(len(column))), lower, upper)
+        bounded = (lower > -np.inf) | (upper < np.inf)
+        relative = None if weights is None else weights / weights.max()
+        return float(np.average((1 - own_share) * tails + own_share * bounded, weights=relative))

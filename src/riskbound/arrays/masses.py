@@ -1,0 +1,132 @@
+"""One calibration for split conformal, CV+ and jackknife+: held-out scores from 1, K or n models."""
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import field
+
+import numpy as np
+from scipy.special import chdtri
+
+from riskbound._kernels.masses import LEVEL_SLACK, Centres, MassKernel, Measure
+from riskbound._kernels.passes import all_finite
+from riskbound._parts import Part
+from riskbound._types import Floats, Indices
+from riskbound.arrays.checks import as_calibration_weights, require_array, require_choice, require_finite
+
+_RULES = {"exact": Measure.LARGER_TAIL, "paper": Measure.LARGER_TAIL_AS_PRINTED}
+
+
+class InfiniteIntervalWarning(UserWarning):
+    """The calibration rows are too few, or too unlike some test rows, to support the level asked for."""
+
+
+class PointMasses(Part, stored_as="masses"):
+    """Scores that a test row's `Centres` turn into weighted point masses (Equation 5).
+
+    A score widens both sides, unless it is `signed`: then it is a residual, and each side may miss half
+    as often.
+    """
+
+    scores: Floats
+    signed: bool = False
+    weights: Floats | None = None
+    folds: Indices | None = None
+    n_folds: int = 1
+    own_factor: float = 1.0
+    """How many rows' worth of weight a test row stands for: see `design_effect`."""
+
+    _kernel: MassKernel = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        require_array(self.scores, "scores", np.float64, None)
+        require_finite(self.scores, "scores")
+        size = len(self.scores)
+        if self.weights is not None:
+            require_array(self.weights, "weights", np.float64, size)
+            as_calibration_weights(self.weights, "weights")
+        if self.folds is not None:
+            require_array(self.folds, "folds", np.intp, size)
+        used = (0, 0) if self.folds is None else (self.folds.min(), self.folds.max())
+        if not 0 <= used[0] <= used[1] < self.n_folds or (self.folds is None and self.n_folds != 1):
+            raise ValueError(f"folds must lie in 0..{self.n_folds - 1}: the model that did not see each row.")
+        if not 1 <= self.own_factor < math.inf:
+            raise ValueError(f"own_factor is {self.own_factor}, but must be at least 1.")
+        lower_scores = -self.scores if self.signed else self.scores
+        arguments = (self.weights, self.folds, self.n_folds, self.own_factor)
+        self.derive(_kernel=MassKernel(lower_scores, self.scores, *arguments))
+
+    def interval(self, centres: Centres, levels: Sequence[float]) -> Floats:
+        """(rows, 2, levels), by Equation 4."""
+        sides = [(1 + level) / 2 for level in levels] if self.signed else levels
+        ends = self._kernel.ends(centres, np.array([*(-level for level in sides), *sides]))
+        return ends.reshape(len(ends), 2, len(levels))
+
+    def miscoverage(self, centres: Centres, lower: Floats, upper: Floats, rule: str = "exact") -> Floats:
+        """The smallest α whose interval fits inside each row's band (Equations 7 and 9)."""
+        require_choice(rule, "rule", ("exact", "paper"))
+        larger_tail = self._kernel.measure(centres, lower, upper, _RULES[rule])
+        return np.minimum(2 * larger_tail, 1.0) if self.signed else larger_tail
+
+    def outside(self, centres: Centres, lower: Floats, upper: Floats) -> Floats:
+        """The share of signed masses outside each row's band, with the row's own weight."""
+        return self._kernel.measure(centres, lower, upper, Measure.BOTH_TAILS)
+
+    def cdf(self, centres: Centres, values: Floats) -> Floats:
+        """The share of signed masses at or below each row's value, with half the row's own weight."""
+        return self._kernel.measure(centres, values, values, Measure.BELOW_UPPER_EDGE)
+
+    def quantiles(self, centres: Centres, levels: Sequence[float]) -> Floats:
+        """(rows, levels) of signed masses, each rounded away from the median so that its tail is covered."""
+        return self._kernel.ends(
+            centres, np.array([level if level >= 0.5 else level - 1 for level in levels])
+        )
+
+    def rows_needed(self, level: float) -> int:
+        """The fewest calibration rows that give a finite interval."""
+        side = (1 + level) / 2 if self.signed else level
+        return math.ceil(self.own_factor * (side - LEVEL_SLACK) / (1 - side + LEVEL_SLACK))
+
+    def explain_infinite(self, level: float) -> str:
+        needed = self.rows_needed(level)
+        if len(self.scores) >= needed:
+            return (
+                f"A level of {level:g} needs calibration rows that weigh {needed} times as much as the test row, "
+                "and some test rows are too unlike them for that. Label more such rows, or lower the level."
+            )
+        grouped = f" (rows of one group err alike: {self.own_factor:.3g} count as one)" * (
+            self.own_factor > 1
+        )
+        return (
+            f"A level of {level:g} needs at least {needed} calibration rows{grouped}, and there are "
+            f"{len(self.scores)}. Label more rows, or lower the level."
+        )
+
+
+def conformal_rank(level: float, size: int) -> int:
+    """⌈level × (size + 1)⌉, for the level's decimal value."""
+    return max(1, math.ceil((level - LEVEL_SLACK) * (size + 1)))
+
+
+def warn_if_infinite(intervals: Floats, explain: Callable[[], str]) -> None:
+    if not all_finite(intervals):
+        warnings.warn(f"Some intervals are infinite. {explain()}", InfiniteIntervalWarning, stacklevel=4)
+
+
+def design_effect(scores: Floats, groups: Indices | None) -> float:
+    """How many rows of one group tell as much about a new group's scores as one independent row does.
+
+    Ten groups of near-copies hold ten scores, and an interval that took them for a thousand would cover new
+    groups too rarely. The effect is 1 unless the groups' mean ranks differ by more than chance allows.
+    """
+    if groups is None:
+        return 1.0
+    ordered = np.sort(scores)
+    ranks = np.searchsorted(ordered, scores) + np.searchsorted(ordered, scores, "right") - float(len(scores))
+    sizes = np.bincount(groups)
+    freedom, largest = np.count_nonzero(sizes) - 1, float(sizes @ sizes / len(scores))
+    if freedom == 0:
+        return largest
+    totals = np.bincount(groups, ranks)
+    effect = float(totals @ totals) / max(float(ranks @ ranks), 1) * (freedom + 1) / freedom
+    return min(effect, largest) if effect * freedom > chdtri(freedom, 0.01) else 1.0

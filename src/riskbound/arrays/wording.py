@@ -1,0 +1,117 @@
+"""What a report says, for a reader who has never heard of conformal prediction."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from riskbound.arrays.overlap import ShiftReport
+    from riskbound.arrays.report import RiskReport
+
+_FEATURES_NAMED = 5
+
+
+def percent(share: float, *, round_up: bool = False) -> str:
+    """One decimal, or two significant digits if that is more. A bound must not round down."""
+    decimals = 1 if share <= 0 else max(1, 1 - math.floor(math.log10(100 * share)))
+    value = math.ceil(round(100 * share * 10**decimals, 6)) / 10**decimals if round_up else 100 * share
+    return f"{value:.{decimals}f}%"
+
+
+def level_text(level: float) -> str:
+    return f"{100 * level:.10g}%"
+
+
+def findings(report: RiskReport) -> list[str]:
+    population = "data like the target rows" if report.weighting else "data like the calibration rows"
+    counted = f"{report.misses:,} of the {report.n:,} calibration rows missed"
+    if report.n_groups is not None:
+        counted += f"; they come from {report.n_groups:,} groups, and the bound counts groups"
+    elif report.weighting and report.n:
+        counted += f"; weighted towards the target, they are worth {report.effective_n:,.0f} rows"
+    sentences = [
+        f"A prediction misses unless the true value is {report.band}.",
+        f"On {population}, about {percent(report.risk)} of predictions miss.",
+        f"With {level_text(report.confidence_level)} confidence, "
+        f"at most {percent(report.upper, round_up=True)} do.",
+        f"{counted}.",
+    ]
+    if report.unseen_share:
+        share = percent(report.unseen_share)
+        sentences.append(f"{share} of the target rows are in segments with no labels, and count as misses.")
+    if report.too_few_labels:
+        sentences.append("There are too few labels for a useful bound.")
+    return sentences
+
+
+def assumptions(report: RiskReport) -> list[str]:
+    units = "rows" if report.n_groups is None else "groups"
+    source = "each from their own population" if report.weighting else "from one population"
+    sentences = [
+        f"The bound is {'exact' if report.exact else 'approximate'}. It assumes that no prediction came from a "
+        f"model trained on its row, and that past and future {units} are drawn independently, {source}."
+    ]
+    if report.method != "split":
+        sentences.append(
+            f"With {report.method}, each row was judged by a model trained without it, so the figures are "
+            "approximate for the deployed model. For mean_miscoverage, the paper's theorem has a factor of 2."
+        )
+    if report.weighting:
+        origin = "were estimated from the rows" if report.weighting == "estimated" else "are taken as given"
+        sentences.append(
+            f"The weights {origin}. They correct for a different mix of inputs, and cannot see a change in "
+            "how the outcome depends on those inputs."
+        )
+    return sentences
+
+
+def shift_findings(shift: ShiftReport) -> list[str]:
+    sentences = [f"The target and calibration rows overlap by {shift.overlap:.0%}."]
+    if shift.poor_overlap:
+        strongest = [
+            feature for feature in shift.features if feature.distance >= shift.features[0].distance / 2
+        ]
+        culprits = ", ".join(repr(feature.name) for feature in strongest[:_FEATURES_NAMED])
+        sentences.append(
+            "Overlap is poor: target rows that no calibration row resembles count as misses, which raises the "
+            "figures towards 100%. Label some rows like the target's."
+        )
+        if culprits:
+            sentences.append(
+                f"Most responsible: {culprits}. If such a column is only an id or a date that says nothing "
+                "about the errors, leave it out with ignore=[...]."
+            )
+    return sentences
+
+
+def feature_table(shift: ShiftReport) -> list[tuple[str, ...]]:
+    rows = [
+        (str(moved.name), f"{moved.distance:.2f}", moved.change) for moved in shift.features[:_FEATURES_NAMED]
+    ]
+    return [("Moved", "Distance", "Change"), *rows]
+
+
+def segment_caption(report: RiskReport) -> str:
+    level = level_text(report.confidence_level)
+    return f"By segment, riskiest first. All bounds hold together with {level} confidence."
+
+
+def segment_table(report: RiskReport) -> list[tuple[str, ...]]:
+    ranked = sorted((report.segments or {}).items(), key=lambda item: (item[1].too_few_labels, -item[1].risk))
+    rows = [
+        (
+            segment_name(label),
+            f"{segment.n:,}",
+            f"{segment.misses:,}",
+            percent(segment.risk),
+            percent(segment.upper, round_up=True),
+            "too few labels" if segment.too_few_labels else "",
+        )
+        for label, segment in ranked
+    ]
+    return [("Segment", "Rows", "Misses", "Risk", "At most", ""), *rows]
+
+
+def segment_name(label: object) -> str:
+    return "(missing)" if label is None else str(label)
