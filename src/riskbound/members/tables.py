@@ -47,6 +47,14 @@ def take_rows(X: Table, rows: Indices | slice) -> Table:
     return X[rows]
 
 
+def take_columns(X: Table, positions: Sequence[int]) -> Table:
+    if is_pandas_dataframe(X):
+        return X.iloc[:, list(positions)]
+    if not isinstance(X, np.ndarray) and is_into_dataframe(X):
+        return nw.from_native(X, eager_only=True)[:, list(positions)].to_native()
+    return X[:, list(positions)]
+
+
 def column_names(X: Table) -> tuple[Name, ...] | None:
     """A frame's column names, or None for any other table."""
     if is_pandas_dataframe(X):

@@ -1,0 +1,171 @@
+"""What the estimators share: scikit-learn's protocol, and taking in the user's data and model."""
+
+import copy
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn import get_config
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin, is_classifier
+from sklearn.exceptions import DataConversionWarning, NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
+from sklearn.utils.validation import check_is_fitted
+
+from riskbound._types import Model, Table
+from riskbound.arrays import checks
+from riskbound.estimators.leakage import TrainingRecord
+from riskbound.members.dataset import Dataset
+from riskbound.members.tables import Schema, as_table, column_names, count_rows
+from riskbound.members.training import Trainer
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """What `fit` trained on, for a later `calibrate`."""
+
+    estimator: Model
+    """The parameter at that time, to notice if it is replaced."""
+    record: TrainingRecord
+
+
+class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator):
+    """Fitted state is assigned last and all at once, so an error leaves a fitted object as it was."""
+
+    estimator: Model
+    n_jobs: int | None
+    random_state: Any
+    shuffle: bool
+    verbose: bool
+    _schema: Schema
+    _origin: Origin | None = None
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_schema")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if isinstance(self.estimator, BaseEstimator):
+            wrapped = get_tags(self.estimator)
+            tags.input_tags = copy.copy(wrapped.input_tags)
+            tags.target_tags.positive_only = wrapped.target_tags.positive_only
+            tags.regressor_tags.poor_score = bool(
+                wrapped.regressor_tags and wrapped.regressor_tags.poor_score
+            )
+        return tags
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        return router.add(
+            estimator=self.estimator, method_mapping=MethodMapping().add(caller="fit", callee="fit")
+        )
+
+    @property
+    def n_features_in_(self) -> int:
+        if self._schema.width is None:
+            raise AttributeError("The rows have no columns.")
+        return self._schema.width
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if self._schema.names is None or not all(isinstance(name, str) for name in self._schema.names):
+            raise AttributeError("The columns have no names.")
+        return np.array(self._schema.names, dtype=object)
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            name = type(self).__name__
+            raise NotFittedError(f"This {name} is not fitted yet. Call fit, or calibrate for a fitted model.")
+
+    def _match(self, X: Table) -> Table:
+        self._require_fitted()
+        return self._schema.match(X, type(self).__name__)
+
+    def _rng(self) -> np.random.Generator:
+        seed = self.random_state
+        return np.random.default_rng(seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed)
+
+    def _trainer(
+        self, X: Table, y: ArrayLike, groups: ArrayLike | None, fit_params: dict[str, Any]
+    ) -> Trainer:
+        _require_regressor(self.estimator)
+        if isinstance(self.estimator, BaseEstimator) and get_tags(self.estimator).input_tags.pairwise:
+            raise ValueError(
+                "A precomputed kernel cannot be split by row. Fit the model first, then calibrate."
+            )
+        data = read_dataset(as_table(X), y, groups)
+        if np.asarray(y).ndim == 2:
+            message = "A column-vector y was passed when a 1d array was expected. It is used as y.ravel()."
+            warnings.warn(message, DataConversionWarning, stacklevel=3)
+        if get_config()["enable_metadata_routing"]:
+            if groups is not None and get_routing_for_object(self.estimator).consumes("fit", ["groups"]):
+                fit_params = {**fit_params, "groups": groups}
+            fit_params = dict(process_routing(self, "fit", **fit_params).estimator.fit) if fit_params else {}
+        return Trainer(self.estimator, data, fit_params, self._rng(), self.verbose)
+
+    def _trained_here(self) -> Origin | None:
+        return self._origin if self._origin is not None and self._origin.estimator is self.estimator else None
+
+
+def read_dataset(X: Table, y: ArrayLike | None, groups: ArrayLike | None) -> Dataset:
+    if y is None:
+        raise ValueError("This requires y to be passed, but the target y is None. Give the rows' labels.")
+    labels = checks.as_finite(y, "y", count_rows(X))
+    if len(labels) == 0:
+        raise ValueError("X has no rows (0 samples). Give labelled rows to train or calibrate on.")
+    if groups is None:
+        return Dataset(X, labels)
+    ids, codes = checks.as_groups(groups, len(labels))
+    return Dataset(X, labels, codes, np.fromiter(ids, object))
+
+
+def is_frozen(model: Model) -> bool:
+    return isinstance(model, FrozenEstimator)
+
+
+def is_fitted(model: Model) -> bool:
+    """A model that is not scikit-learn's cannot be asked, and is taken at the user's word."""
+    try:
+        if isinstance(model, BaseEstimator):
+            check_is_fitted(model)
+    except NotFittedError:
+        return False
+    return True
+
+
+def own_copy(model: Model, name: str = "estimator") -> Model:
+    """A fitted model that the user's later refits cannot change."""
+    _require_regressor(model)
+    if not is_fitted(model):
+        raise NotFittedError(
+            f"{name} is not fitted, and calibrate trains nothing. Fit it first, or call fit."
+        )
+    return copy.deepcopy(model.estimator if is_frozen(model) else model)
+
+
+def in_order_of(model: Model, X: Table) -> Table:
+    """X with its columns as a model that we did not train knows them."""
+    X = as_table(X)
+    names, known = column_names(X), getattr(model, "feature_names_in_", None)
+    if names is None or known is None:
+        return X
+    # LightGBM writes spaces as underscores, and makes up names for an array.
+    ours = {str(name).replace(" ", "_"): name for name in names} | {str(name): name for name in names}
+    if ours.keys().isdisjoint(known):
+        return X
+    return Schema(tuple(ours.get(name, str(name)) for name in known), len(known)).match(X)
+
+
+def _require_regressor(model: Model) -> None:
+    if not hasattr(model, "predict") or (isinstance(model, BaseEstimator) and is_classifier(model)):
+        raise ValueError(
+            f"{type(model).__name__} is not a regressor. Give a model whose predict gives numbers."
+        )

@@ -1,0 +1,253 @@
+"""Prediction intervals around any regressor."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+from sklearn.exceptions import NotFittedError
+
+from riskbound._kernels.threads import use_threads
+from riskbound._types import Floats, Model, Table
+from riskbound.estimators.base import Origin, Wrapper, in_order_of, is_frozen, own_copy, read_dataset
+from riskbound.estimators.held_out import HeldOut, Models, build_scorer, predict_all
+from riskbound.estimators.leakage import TrainingRecord
+from riskbound.estimators.methods import Method
+from riskbound.estimators.shift import TargetSample, estimate_shift
+from riskbound.members.tables import Name, Schema
+from riskbound.serving import queries
+from riskbound.serving.compiled import CompiledModel
+from riskbound.serving.intervals import IntervalScorer
+from riskbound.serving.mondrian import By
+from riskbound.serving.outputs import IntervalOutputs
+from riskbound.serving.ratios import GivenRatio, Ratio
+
+
+class ConformalRegressor(Wrapper):
+    """Intervals that cover the true value at a chosen rate, whatever the model.
+
+    Parameters
+    ----------
+    estimator
+        Any regressor. X reaches it untouched.
+    method
+        "split" sets rows aside to calibrate. "cv+", "jackknife+" and "bootstrap" use every row for both.
+    conformity_score
+        "absolute" gives every row the same width and "signed" treats the two sides apart. "normalized" and
+        "quantile" adapt the width to the row.
+    cv
+        A number of folds, or a splitter that holds each row out exactly once.
+    n_bootstraps
+        The members for "bootstrap". None is the square root of the number of rows.
+    calibration_size
+        The share or number of rows that "split" sets aside. With 0, call `calibrate` yourself.
+    shuffle
+        False calibrates on the last rows, for data in time order, and keeps folds contiguous.
+    likelihood_ratio
+        A function `X -> (rows,)`: the target's density over the training data's, on any scale.
+    by
+        A column name, or a function `X -> labels`. Each value gets a calibration of its own.
+    scale_estimator
+        For "normalized": a model of the absolute error, or a function `X -> (rows,)`, in place of ours.
+    quantile_estimators
+        For "quantile": a (lower, upper) pair of models, in place of those made from `estimator`.
+    quantile_level
+        For "quantile": the central share that the quantile models are trained to enclose.
+    max_refits
+        The most models that "jackknife+" or "cv+" may train.
+    n_jobs
+        Cores for training and scoring. None uses all that OpenMP's limits allow.
+    random_state
+        Seeds the splits, and any model that has no seed of its own.
+    verbose
+        Show a progress bar while members train.
+
+    Attributes
+    ----------
+    estimator_
+        The model behind `predict`.
+    estimators_
+        The fold or bootstrap members.
+    scoring_path_
+        Whether they run "fused" or "native", and why.
+    """
+
+    _models: Models
+    _held: HeldOut | None
+    _scorer: IntervalScorer | None
+    _method: Method
+    _target: TargetSample | None = None
+
+    def __init__(
+        self,
+        estimator: Model,
+        *,
+        method: str = "split",
+        conformity_score: str = "absolute",
+        cv: Any = 5,
+        n_bootstraps: int | None = None,
+        calibration_size: float = 0.25,
+        shuffle: bool = True,
+        likelihood_ratio: Callable[[Table], ArrayLike] | None = None,
+        by: By | None = None,
+        scale_estimator: Any = None,
+        quantile_estimators: Sequence[Model] | None = None,
+        quantile_level: float = 0.9,
+        max_refits: int = 20_000,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.estimator = estimator
+        self.method = method
+        self.conformity_score = conformity_score
+        self.cv = cv
+        self.n_bootstraps = n_bootstraps
+        self.calibration_size = calibration_size
+        self.shuffle = shuffle
+        self.likelihood_ratio = likelihood_ratio
+        self.by = by
+        self.scale_estimator = scale_estimator
+        self.quantile_estimators = quantile_estimators
+        self.quantile_level = quantile_level
+        self.max_refits = max_refits
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Table, y: ArrayLike, *, groups: ArrayLike | None = None, **fit_params: Any) -> Self:
+        """Train clones of the estimator, then calibrate. No group lies on both sides of any split."""
+        method = self._checked_method()
+        if is_frozen(self.estimator) and method.method == "split":
+            return self.calibrate(X, y, groups=groups)
+        with use_threads(self.n_jobs):
+            trainer = self._trainer(X, y, groups, fit_params)
+            data, schema = trainer.data, Schema.of(trainer.data.X)
+            if method.method != "split":
+                return self._install(method, schema, None, *method.train_resampled(trainer))
+            training, calibration = data.split(self.calibration_size, trainer.rng if self.shuffle else None)
+            trainer = trainer.on(training)
+            models = method.train_split(trainer)
+            held = HeldOut.by_split(models, data.take(calibration)) if len(calibration) else None
+            return self._install(
+                method, schema, Origin(self.estimator, TrainingRecord(trainer.data)), models, held
+            )
+
+    def calibrate(self, X: Table, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
+        """Calibrate a fitted model, or the one that `fit` trained, on rows that it has never seen."""
+        method = self._checked_method()
+        if method.method != "split":
+            raise ValueError(
+                f'method="{self.method}" must retrain, and calibrate does not. Call fit, or use "split".'
+            )
+        with use_threads(self.n_jobs):
+            if origin := self._trained_here():
+                if method.conformity_score != self._method.conformity_score:
+                    raise ValueError(
+                        "conformity_score has changed since fit, and needs other models. Call fit again."
+                    )
+                data = read_dataset(self._match(X), y, groups).copy()
+                origin.record.require_fresh(data.X, data.y, data.ids())
+                return self._install(
+                    method, self._schema, origin, self._models, HeldOut.by_split(self._models, data)
+                )
+            estimator = own_copy(self.estimator)
+            data = read_dataset(in_order_of(estimator, X), y, groups).copy()
+            return self._install(method, Schema.of(data.X), None, *method.adopt(estimator, data, self._rng()))
+
+    def predict(self, X: Table) -> Floats:
+        with use_threads(self.n_jobs):
+            X = self._match(X)
+            return predict_all(self._models.model, X)
+
+    def predict_interval(self, X: Table, *, confidence_level: float | Sequence[float] = 0.9) -> Floats:
+        """Lower and upper ends, (rows, 2), or (rows, 2, levels) for a sequence of levels."""
+        with use_threads(self.n_jobs):
+            return queries.intervals(self._calibrated()[0], self._match(X), confidence_level)
+
+    def predict_cdf(self, X: Table, y: ArrayLike) -> Floats:
+        """The probability that each row's label is at most y.
+
+        y is one number, one for each row, or a grid of shape (1, points) or (rows, points).
+        """
+        with use_threads(self.n_jobs):
+            return queries.cdf(self._calibrated()[0], self._match(X), y)
+
+    def predict_quantiles(self, X: Table, q: float | Sequence[float]) -> Floats:
+        """(rows, levels), or (rows,) for one level. Each is rounded away from the median."""
+        with use_threads(self.n_jobs):
+            return queries.quantiles(self._calibrated()[0], self._match(X), q)
+
+    def adapt(self, X_target: Table, *, ignore: Sequence[Name] = (), classifier: Model = None) -> Self:
+        """A copy whose intervals hold for the population of X_target. Nothing of the user's is retrained.
+
+        Parameters
+        ----------
+        ignore
+            Columns that differ but say nothing about the errors, such as ids and years.
+        classifier
+            Tells target rows from calibration rows, in place of ours. It gets a finite, standardised matrix.
+        """
+        self._calibrated()
+        adapted = copy.copy(self)
+        adapted.likelihood_ratio = None
+        with use_threads(self.n_jobs):
+            adapted._target = TargetSample.of(
+                self._match(X_target), self._schema, ignore, classifier, self._rng()
+            )
+            return adapted._install(self._method, self._schema, self._origin, self._models, self._held)
+
+    def compile(self, *, confidence_level: float = 0.9) -> CompiledModel:
+        """A model for scoring code, with the columns prediction, lower and upper."""
+        outputs = IntervalOutputs(self._calibrated()[0], confidence_level)
+        return CompiledModel(self._schema, outputs, self.n_jobs)
+
+    @property
+    def estimator_(self) -> Model:
+        return self._models.estimator
+
+    @property
+    def estimators_(self) -> Sequence[Model]:
+        return self._models.estimators
+
+    @property
+    def scoring_path_(self) -> str:
+        return (self._models.model if self._scorer is None else self._scorer.members).path
+
+    def _checked_method(self) -> Method:
+        if self.likelihood_ratio is not None and not callable(self.likelihood_ratio):
+            raise ValueError("likelihood_ratio must be a function X -> ratios. For arrays, use Calibration.")
+        if self.by is not None and not (callable(self.by) or isinstance(self.by, str | int)):
+            raise ValueError(
+                f"by is a {type(self.by).__name__}. Give a column name, or a function X -> labels."
+            )
+        return Method(**{option.name: getattr(self, option.name) for option in fields(Method)})
+
+    def _install(
+        self, method: Method, schema: Schema, origin: Origin | None, models: Models, held: HeldOut | None
+    ) -> Self:
+        scorer = None
+        if held is not None:
+            ratio, weights = self._weighting(models, held)
+            signed = method.conformity_score == "signed"
+            scorer = build_scorer(models, held, signed=signed, by=self.by, ratio=ratio, weights=weights)
+        self._method, self._schema, self._origin = method, schema, origin
+        self._models, self._held, self._scorer = models, held, scorer
+        return self
+
+    def _weighting(self, models: Models, held: HeldOut) -> tuple[Ratio | None, Floats | None]:
+        """The likelihood ratio, and the held-out rows' weights. An adapted model stays true to its target."""
+        if self.likelihood_ratio is not None:
+            ratio = GivenRatio(self.likelihood_ratio)
+            return ratio, held.weights_by(ratio)
+        if self._target is None:
+            return None, None
+        shift = estimate_shift(models.model, held, self._target, self._rng())
+        return (None, None) if shift.ratio is None else (shift.ratio, shift.weights)
+
+    def _calibrated(self) -> tuple[IntervalScorer, HeldOut]:
+        self._require_fitted()
+        if self._scorer is None or self._held is None:
+            raise NotFittedError("fit set no rows aside (calibration_size=0). Call calibrate first.")
+        return self._scorer, self._held

@@ -1,0 +1,118 @@
+"""Trained models with their held-out predictions, and the scorer that these calibrate."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from riskbound._kernels.bootstrap import moments
+from riskbound._types import Bits, Floats, Indices, Model, Table
+from riskbound.arrays.checks import as_calibration_weights
+from riskbound.arrays.masses import PointMasses, design_effect
+from riskbound.members.base import Members
+from riskbound.members.dataset import Dataset
+from riskbound.serving.intervals import FoldModels, IntervalScorer, uncross
+from riskbound.serving.mondrian import By, Mondrian, segments_of, stored_label
+from riskbound.serving.ratios import Ratio
+from riskbound.serving.rows import MOST_ROWS, rows_per_chunk, stream, stream_one, whole
+from riskbound.serving.scales import Scale
+
+
+@dataclass(frozen=True, eq=False)
+class Models:
+    estimator: Model
+    """The deployed model."""
+    model: Members
+    estimators: Sequence[Model]
+    folds: FoldModels | None = None
+    quantile_pair: tuple[FoldModels, FoldModels] | None = None
+    scale: Scale | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Rows with what models that did not see them predict."""
+
+    data: Dataset
+    prediction: Floats
+    folds: Indices | None = None
+    quantiles: tuple[Floats, Floats] | None = None
+    calibrating: Indices | None = None
+    """The rows whose scores count, where the others taught the scale."""
+
+    @classmethod
+    def by_split(cls, models: Models, data: Dataset) -> "HeldOut":
+        held = cls(data, predict_all(models.model, data.X))
+        if models.quantile_pair is None:
+            return held
+        lower, upper = (predict_all(side.members, data.X) for side in models.quantile_pair)
+        return replace(held, quantiles=(lower, upper))
+
+    def evaluate(self, function: Scale | Ratio) -> Floats:
+        return stream_one(self.data.X, MOST_ROWS, lambda rows: function(rows, self.prediction[rows.span]))
+
+    def weights_by(self, ratio: Ratio) -> Floats:
+        return as_calibration_weights(self.evaluate(ratio), "The calibration rows' likelihood ratios").copy()
+
+
+def predict_all(model: Members, X: Table) -> Floats:
+    return stream_one(X, rows_per_chunk(model), lambda rows: rows.predict(model)[:, 0])
+
+
+def out_of_bag_moments(members: Members, X: Table, absent: Bits) -> Sequence[Floats]:
+    """Each training row's mean and variance over the members that did not see it."""
+    return stream(X, rows_per_chunk(members), lambda rows: moments(rows.predict(members), absent[rows.span]))
+
+
+def build_scorer(
+    models: Models,
+    held: HeldOut,
+    *,
+    signed: bool = False,
+    by: By | None = None,
+    ratio: Ratio | None = None,
+    weights: Floats | None = None,
+) -> IntervalScorer:
+    """`weights` are the held-out rows' own ratios."""
+    data = held.data
+    residuals = data.y - held.prediction
+    if models.scale is not None:
+        residuals /= held.evaluate(models.scale)
+    if held.quantiles is None:
+        scores = residuals if signed else np.abs(residuals)
+    else:
+        lower, upper = uncross(*held.quantiles)
+        scores = np.maximum(lower - data.y, data.y - upper)
+
+    counts = np.zeros(len(data), bool)
+    counts[slice(None) if held.calibrating is None else held.calibrating] = True
+    segments = {None: np.arange(len(data))} if by is None else segments_of(whole(data.X), by)
+    segments = {stored_label(label): rows[counts[rows]] for label, rows in segments.items()}
+    segments = {
+        label: rows
+        for label, rows in segments.items()
+        if (rows if weights is None else weights[rows].nonzero()[0]).size
+    }
+    if not segments:
+        raise ValueError("No calibration row has any weight. Check likelihood_ratio, or give more rows.")
+    n_folds = 1 if models.folds is None else models.folds.count
+
+    def mondrian(values: Floats, are_signed: bool) -> Mondrian:
+        masses = (
+            PointMasses(
+                values[rows],
+                are_signed,
+                None if weights is None else weights[rows],
+                None if held.folds is None else held.folds[rows],
+                n_folds,
+                design_effect(values[rows], None if data.groups is None else data.groups[rows]),
+            )
+            for rows in segments.values()
+        )
+        return Mondrian(tuple(segments), tuple(masses))
+
+    for_residuals = mondrian(residuals, True)
+    for_scores = for_residuals if signed else mondrian(scores, False)
+    return IntervalScorer(
+        models.model, for_scores, for_residuals, models.folds, models.quantile_pair, models.scale, ratio, by
+    )

@@ -1,0 +1,69 @@
+"""Notices calibration rows that the model was trained on, which would make its risk look far too low."""
+
+import functools
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import bdtrc
+
+from riskbound._types import Floats, Table
+from riskbound.members.dataset import Dataset
+from riskbound.members.features import Features
+from riskbound.members.tables import take_rows
+from riskbound.serving.rows import Rows, stream_one
+
+_FALSE_ALARM = 1e-7
+_LEARNING_ROWS = 10_000
+_REMEDY = "The risk would come out far too low. Calibrate on rows that the model has never seen."
+
+Hashes = NDArray[np.uint64]
+
+
+class TrainingRecord:
+    """A hash of each training row, and the ids of the training groups."""
+
+    def __init__(self, data: Dataset) -> None:
+        self._features = Features.learn(take_rows(data.X, slice(0, _LEARNING_ROWS)))
+        self._rows = self._hash(data.X)
+        self._labelled_rows = _mix(self._rows, data.y)
+        self._groups = set() if (ids := data.ids()) is None else set(ids)
+
+    def require_fresh(self, X: Table, y: Floats | None, group_ids: np.ndarray | None) -> None:
+        if shared := self._groups.intersection(() if group_ids is None else group_ids):
+            raise ValueError(
+                f"{len(shared)} of these groups, such as {next(iter(shared))!r}, are ones that fit trained on. "
+                f"{_REMEDY}"
+            )
+        rows = self._hash(X)
+        if _too_alike(self._rows, rows) if y is None else _too_alike(self._labelled_rows, _mix(rows, y)):
+            raise ValueError(f"These rows include ones that fit trained on. {_REMEDY}")
+
+    def _hash(self, X: Table) -> Hashes:
+        def hash_chunk(rows: Rows) -> Hashes:
+            matrix = rows.encode(self._features)
+            return functools.reduce(_mix, matrix.T, np.zeros(len(matrix), np.uint64))
+
+        return stream_one(X, _LEARNING_ROWS, hash_chunk)
+
+
+def _mix(hashes: Hashes, values: np.ndarray) -> Hashes:
+    bits = np.where(np.isnan(values), np.nan, values + np.float64(0)).view(np.uint64)  # one NaN, and one zero
+    mixed = (hashes ^ bits ^ (bits >> 32)) * np.uint64(0x9E3779B97F4A7C15)
+    return mixed ^ (mixed >> 29)
+
+
+def _too_alike(training: Hashes, fresh: Hashes) -> bool:
+    """Whether the two share more rows than a table that merely repeats rows would explain.
+
+    Take the rows that occur exactly twice in all. For fresh data, each copy is in either set by chance, so the
+    number of pairs with one copy in each is binomial. Reused training rows make every pair such a one.
+    """
+    if len(training) == len(fresh) > 20 and np.array_equal(np.sort(training), np.sort(fresh)):
+        return len(np.unique(fresh)) > 5
+    _, codes, copies = np.unique(np.concatenate([training, fresh]), return_inverse=True, return_counts=True)
+    fresh_copies = np.bincount(codes[len(training) :], minlength=len(copies))[copies == 2]
+    share = len(fresh) / (len(training) + len(fresh))
+    straddling = np.count_nonzero(fresh_copies == 1)
+    return bool(
+        straddling > 0 and bdtrc(straddling - 1, len(fresh_copies), 2 * share * (1 - share)) < _FALSE_ALARM
+    )

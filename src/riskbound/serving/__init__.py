@@ -1,0 +1,1 @@
+"""Scoring: rows in, a chunk at a time, to results. Estimators and compiled models both run this code."""

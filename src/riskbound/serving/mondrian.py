@@ -1,0 +1,58 @@
+"""A separate calibration for each value of `by`. Without `by` there is just one."""
+
+from collections.abc import Callable
+from dataclasses import field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from riskbound._kernels.masses import Centres
+from riskbound._parts import Part
+from riskbound._types import Floats, Table
+from riskbound.arrays.masses import PointMasses
+from riskbound.arrays.segments import Segments, split_rows
+from riskbound.members.encoding import Label, as_label
+from riskbound.members.tables import Name
+from riskbound.serving.rows import Rows, call_user
+
+By: TypeAlias = Name | Callable[[Table], Any]
+
+
+def segments_of(rows: Rows, by: By) -> Segments:
+    return split_rows(*call_user(by, rows)) if callable(by) else rows.split_by(by)
+
+
+def stored_label(label: Any) -> Label | None:
+    return None if label is None else as_label(label)
+
+
+class Mondrian(Part, stored_as="mondrian"):
+    labels: tuple[Label | None, ...]
+    masses: tuple[PointMasses, ...]
+
+    by_label: dict[Label | None, PointMasses] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.derive(by_label=dict(zip(self.labels, self.masses, strict=True)))
+
+    def ask(
+        self,
+        question: Callable[..., Floats],
+        segments: Segments | None,
+        unseen: float | Floats,
+        centres: Centres,
+        *per_row: Floats,
+    ) -> Floats:
+        """`question(masses, centres, *per_row)` for each segment's rows, and `unseen` where it has none."""
+        if segments is None:
+            return question(self.masses[0], centres, *per_row)
+        answers = np.empty((len(centres.upper), *np.shape(unseen)))
+        for label, picked in segments.items():
+            masses = self.by_label.get(stored_label(label))
+            if masses is None:
+                answers[picked] = unseen
+            else:
+                answers[picked] = question(
+                    masses, centres.take(picked), *(values[picked] for values in per_row)
+                )
+        return answers

@@ -1,0 +1,65 @@
+"""How large a row's error is likely to be."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from riskbound._parts import Part
+from riskbound._types import Floats, Table
+from riskbound.arrays.checks import as_scale
+from riskbound.members.base import Members
+from riskbound.members.features import Features
+from riskbound.serving.rows import Rows, call_user, predict_helper
+
+
+class Scale(Protocol):
+    def __call__(self, rows: Rows, prediction: Floats) -> Floats:
+        """A positive size for each row."""
+
+
+class ErrorInputs(Part, stored_as="error_inputs"):
+    """What the error learner sees: the features, the prediction and, if there are members, their spread."""
+
+    features: Features
+    centre: float
+    unit: float
+    """Trees read float32, so labels near 1e9 are first moved to zero and measured in typical errors."""
+
+    def join(self, encoded: np.ndarray, prediction: Floats, variance: Floats | None) -> Floats:
+        width = encoded.shape[1]
+        inputs = np.empty((len(prediction), width + 1 + (variance is not None)), order="F")
+        inputs[:, :width] = encoded
+        inputs[:, width] = (prediction - self.centre) / self.unit
+        if variance is not None:
+            inputs[:, width + 1] = np.sqrt(variance) / self.unit
+        return inputs
+
+
+class LearnedScale(Part, stored_as="learned_scale"):
+    """Trees that have learned the size of held-out errors, in the inputs' unit."""
+
+    inputs: ErrorInputs
+    trees: Members
+    floor: float
+
+    def __call__(self, rows: Rows, prediction: Floats, variance: Floats | None = None) -> Floats:
+        inputs = self.inputs.join(rows.encode(self.inputs.features), prediction, variance)
+        return (predict_helper(self.trees, inputs)[:, 0] + self.floor) * self.inputs.unit
+
+
+class ModelScale(Part, stored_as="model_scale"):
+    """The user's model of the absolute error. It may predict zero or less, so it has a floor."""
+
+    model: Members
+    floor: float
+
+    def __call__(self, rows: Rows, prediction: Floats) -> Floats:
+        return np.maximum(rows.predict(self.model)[:, 0], self.floor)
+
+
+class FunctionScale(Part):
+    function: Callable[[Table], Any]
+
+    def __call__(self, rows: Rows, prediction: Floats) -> Floats:
+        return as_scale(*call_user(self.function, rows))
