@@ -97,8 +97,12 @@ def segment_caption(report: RiskReport) -> str:
     return f"By segment, riskiest first. All bounds hold together with {level} confidence."
 
 
+def ranked_segments(report: RiskReport) -> list[tuple[object, RiskReport]]:
+    """The riskiest first, and last of all those with too few labels to tell."""
+    return sorted((report.segments or {}).items(), key=lambda item: (item[1].too_few_labels, -item[1].risk))
+
+
 def segment_table(report: RiskReport) -> list[tuple[str, ...]]:
-    ranked = sorted((report.segments or {}).items(), key=lambda item: (item[1].too_few_labels, -item[1].risk))
     rows = [
         (
             segment_name(label),
@@ -108,7 +112,7 @@ def segment_table(report: RiskReport) -> list[tuple[str, ...]]:
             percent(segment.upper, round_up=True),
             "too few labels" if segment.too_few_labels else "",
         )
-        for label, segment in ranked
+        for label, segment in ranked_segments(report)
     ]
     return [("Segment", "Rows", "Misses", "Risk", "At most", ""), *rows]
 

@@ -1,0 +1,22 @@
+"""Pictures of reports, intervals, gates and monitors. Each function draws on `ax`, or a new figure, and returns it."""
+
+try:
+    import matplotlib  # noqa: F401
+except ImportError as error:
+    raise ImportError('riskbound.plots needs matplotlib. Run: pip install "riskbound[plot]"') from error
+
+from riskbound.plots.gates import frontier, risk_coverage
+from riskbound.plots.reports import monitor, risk_curve, segments, weights
+from riskbound.plots.rows import bands, intervals, reliability
+
+__all__ = [
+    "bands",
+    "frontier",
+    "intervals",
+    "monitor",
+    "reliability",
+    "risk_coverage",
+    "risk_curve",
+    "segments",
+    "weights",
+]

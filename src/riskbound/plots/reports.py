@@ -1,0 +1,111 @@
+"""Plots of what an assessment or a monitor found."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import StrMethodFormatter
+
+from riskbound.arrays import wording
+from riskbound.arrays.curve import RiskCurve
+from riskbound.arrays.monitor import RiskMonitor
+from riskbound.arrays.report import RiskReport
+from riskbound.arrays.tolerances import Absolute, Relative
+from riskbound.plots import style
+
+_WEIGHT_BINS = 41  # odd, so that equal weights lie in the middle of one
+_RECENT_WINDOWS = 25
+_FEWEST_RECENT = 50
+
+
+def risk_curve(curve: RiskCurve, *, max_risk: float | None = None, ax: Axes | None = None) -> Axes:
+    """Risk against tolerance, with its bound. Tolerances that share no scale are listed by name."""
+    ax, kinds = style.axes(ax), set(map(type, curve.tolerances))
+    sizes = np.array([getattr(band, "size", np.inf) for band in curve.tolerances])
+    if kinds not in ({Absolute}, {Relative}) or np.isinf(sizes).any() or len(set(sizes)) < len(sizes):
+        names = [str(band) for band in curve.tolerances]
+        _draw_rows(ax, names, curve.risk, curve.upper, curve.confidence_level, max_risk)
+        return style.finish(ax, "Share of predictions that miss", "")
+    order, bound = np.argsort(sizes), style.bound_name(curve.confidence_level)
+    style.draw_risk(ax, sizes[order], curve.risk[order], curve.upper[order], bound, marker=".", markersize=4)
+    style.draw_limit(ax, max_risk)
+    ax.set_ylim(bottom=0)
+    if kinds == {Relative}:
+        style.show_percent(ax.xaxis)
+    return style.finish(ax, "Tolerance", "Share of predictions that miss")
+
+
+def segments(
+    report: RiskReport, *, max_risk: float | None = None, most: int = 30, ax: Axes | None = None
+) -> Axes:
+    """Each segment's risk and bound, in the report's order. Only the first `most` are drawn."""
+    if report.segments is None:
+        raise ValueError("This report has no segments. Assess with by=... first.")
+    if most < 1:
+        raise ValueError(f"most is {most}. Give the number of segments to draw: 1 or more.")
+    shown = wording.ranked_segments(report)[:most]
+    ax = style.axes(ax, height=1.6 + 0.24 * len(shown))
+    names = [f"{wording.segment_name(label)} ({segment.n:,})" for label, segment in shown]
+    risk, upper, too_few = np.transpose([(part.risk, part.upper, part.too_few_labels) for _, part in shown])
+    _draw_rows(ax, names, risk, upper, report.confidence_level, max_risk, too_few == 1)
+    left_out = f", first {most} of {len(report.segments):,}" if most < len(report.segments) else ""
+    return style.finish(ax, "Share of predictions that miss", f"Segment (labelled rows){left_out}")
+
+
+def weights(report: RiskReport, *, ax: Axes | None = None) -> Axes:
+    """The likelihood ratios of calibration and target rows. Target rows far to the right have no labelled peer."""
+    if report.shift is None:
+        raise ValueError("This report has no weights. Assess target rows, or give weights, first.")
+    ax, samples = style.axes(ax), (report.shift.weights, report.shift.target_weights)
+    logs = [np.log10(sample[sample > 0]) for sample in samples]
+    centre = np.log10(np.mean(samples[0] / samples[0].max())) + logs[0].max()  # the mean calibration weight
+    pooled = np.concatenate(logs) - centre
+    edges = np.linspace(pooled.min() - 0.5, pooled.max() + 0.5, _WEIGHT_BINS + 1)
+    for name, colour, sample, log in zip(
+        ("Calibration rows", "Target rows"), (style.BLUE, style.RED), samples, logs, strict=True
+    ):
+        shares = np.histogram(log - centre, edges)[0] / len(sample)
+        weightless = f" ({1 - len(log) / len(sample):.0%} weigh 0)" if len(log) < len(sample) else ""
+        ax.stairs(shares, 10**edges, fill=True, color=colour, alpha=0.55, label=name + weightless)
+    ax.set_xscale("log")
+    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    style.show_percent(ax.yaxis)
+    return style.finish(ax, "Weight, where the mean calibration row has 1", "Share of rows")
+
+
+def monitor(watch: RiskMonitor, *, ax: Axes | None = None) -> Axes:
+    """The miss rate as labels arrived, so far and of late, with its bound, the limit and any alarm."""
+    ax = style.axes(ax)
+    n, misses, upper = watch.history()
+    risk = (misses + 1) / (n + 1)
+    style.draw_risk(ax, n[1:], risk[1:], upper[1:], style.bound_name(watch.confidence_level))
+    lag = max(len(n) // _RECENT_WINDOWS, int(np.searchsorted(n, _FEWEST_RECENT)))
+    recent = (misses[lag:] - misses[:-lag]) / (n[lag:] - n[:-lag])
+    if len(recent):
+        ax.plot(n[lag:], recent, color=style.GREY, linewidth=0.8, label=f"Last {n[lag]:,.0f} labels")
+    style.draw_limit(ax, watch.max_risk)
+    if watch.alarm_at is not None:
+        ax.axvline(watch.alarm_at, color=style.RED, linestyle=":", label=f"Alarm at label {watch.alarm_at:,}")
+    # The bound starts at 100%, which would flatten all that follows.
+    ax.set_ylim(0, min(1.02, 1.2 * max(2 * watch.max_risk, upper[-1], recent.max(initial=0))))
+    ax.set_xlim(0, max(1, watch.n))
+    return style.finish(ax, "Labels seen", "Share of predictions that miss")
+
+
+def _draw_rows(
+    ax: Axes,
+    names: list[str],
+    risk: np.ndarray,
+    upper: np.ndarray,
+    level: float,
+    max_risk: float | None,
+    too_few: np.ndarray | None = None,
+) -> None:
+    places = np.arange(len(names))
+    too_few = np.zeros(len(names), bool) if too_few is None else too_few
+    ax.barh(places, upper, 0.7, color=style.PALE_BLUE, label=style.bound_name(level))
+    for rows, face, label in ((~too_few, style.BLUE, "Estimated risk"), (too_few, "white", "Too few labels")):
+        if rows.any():
+            ax.plot(risk[rows], places[rows], "o", color=style.BLUE, markerfacecolor=face, label=label)
+    style.draw_limit(ax, max_risk, vertical=True)
+    ax.set_yticks(places, names, **style.AS_TYPED)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    style.show_percent(ax.xaxis)
