@@ -21,9 +21,13 @@ cdef extern from "forest_scan.h" nogil:
     enum: SCAN_ROWS
     ctypedef struct scan_test:
         pass
-    ctypedef void (*leaf_finder)(const scan_test*, int, const uint8_t*, const uint8_t*, uint8_t*) noexcept nogil
-    void find_leaves_portable(const scan_test*, int, const uint8_t*, const uint8_t*, uint8_t*) noexcept
-    leaf_finder fastest_leaf_finder()
+    ctypedef struct scan_lookup:
+        pass
+    ctypedef struct scan_loops:
+        void (*look_up)(const scan_lookup*, uint8_t*) noexcept nogil
+        void (*find_leaves)(const scan_test*, int, const uint8_t*, uint8_t*) noexcept nogil
+    const scan_loops portable_loops
+    const scan_loops* fastest_loops()
 
 
 cdef enum:
@@ -34,13 +38,15 @@ cdef enum:
     MISSING_CATEGORY = 255
 
 
+cdef const scan_loops* best_loops = fastest_loops()
+
 ROWS = SCAN_ROWS
-HAS_AVX2 = fastest_leaf_finder() != find_leaves_portable
+HAS_AVX2 = best_loops != &portable_loops
 
 
 cdef struct Job:
     void* scanner
-    leaf_finder find_leaves
+    const scan_loops* loops
     Matrix X
     double* out
     Py_ssize_t out_stride
@@ -52,11 +58,13 @@ cdef struct Scratch:
     uint8_t* bins
 
 
-cdef void search(const uint64_t* edges, Py_ssize_t count, const uint64_t* keys, uint32_t* ranks) noexcept nogil:
+cdef void search(
+    const uint64_t* edges, Py_ssize_t count, const uint64_t* keys, uint32_t* ranks
+) noexcept nogil:
     """For each key of a block, how many of the count - 1 edges lie below it."""
     cdef Py_ssize_t at[SEARCHES_ABREAST]
-    cdef Py_ssize_t group, lane, half, length
-    for group in range(SCAN_ROWS // SEARCHES_ABREAST):
+    cdef Py_ssize_t lane, half, length
+    for _ in range(SCAN_ROWS // SEARCHES_ABREAST):
         for lane in range(SEARCHES_ABREAST):
             at[lane] = 0
         length = count
@@ -87,26 +95,26 @@ cdef class Scanner:
     """A group of members that share one ranking. _kernels/forest_scan.py builds and describes the arrays."""
 
     cdef const int64_t[::1] source_feature, first_edge, lane_source, lane_table, first_lane
-    cdef const int64_t[::1] first_tree, first_test
+    cdef const int64_t[::1] first_tree, first_test, first_lookup
     cdef const uint64_t[::1] edges
-    cdef const uint8_t[::1] tables, sets, leaves
-    cdef const uint32_t[:, ::1] tests
+    cdef const uint8_t[::1] tables, leaves
+    cdef const uint32_t[:, ::1] tests, lookups
     cdef const double[::1] base, divisor
-    cdef Py_ssize_t width, most_lanes
+    cdef Py_ssize_t width, columns
     cdef int link
     cdef bint single
 
     def __init__(
         self, *, source_feature, first_edge, const double[::1] edges, lane_source, lane_table, first_lane,
-        tables, first_tree, first_test, tests, sets, leaves, base, divisor, width, link, single,
+        tables, first_tree, first_test, tests, first_lookup, lookups, leaves, base, divisor, columns, width,
+        link, single,
     ):
         self.source_feature, self.first_edge = source_feature, first_edge
         self.lane_source, self.lane_table, self.first_lane = lane_source, lane_table, first_lane
-        self.first_tree, self.first_test = first_tree, first_test
-        self.tables, self.tests, self.sets, self.leaves = tables, tests, sets, leaves.view(np.uint8)
+        self.first_tree, self.first_test, self.first_lookup = first_tree, first_test, first_lookup
+        self.tables, self.tests, self.lookups, self.leaves = tables, tests, lookups, leaves.view(np.uint8)
         self.base, self.divisor = base, divisor
-        self.width, self.link, self.single = width, link, single
-        self.most_lanes = np.diff(first_lane).max()
+        self.columns, self.width, self.link, self.single = columns, width, link, single
         cdef uint64_t[::1] keys = np.empty(edges.shape[0], np.uint64)
         cdef Py_ssize_t i
         for i in range(edges.shape[0]):
@@ -118,7 +126,7 @@ cdef class Scanner:
         cdef Job job
         cdef Py_ssize_t members = self.base.shape[0]
         job.scanner = <void*>self
-        job.find_leaves = fastest_finder if simd else <leaf_finder>find_leaves_portable
+        job.loops = best_loops if simd else &portable_loops
         job.X = view_matrix(X, self.width)
         if out.shape[0] != job.X.rows or not 0 <= first_member <= out.shape[1] - members:
             raise ValueError("The output does not fit the rows and members.")
@@ -127,7 +135,9 @@ cdef class Scanner:
             blocks = (job.X.rows + SCAN_ROWS - 1) // SCAN_ROWS
             drive(scan_range, &job, blocks * members, 500 + 5.0 * self.tests.shape[0] / members)
 
-    cdef void rank_block(self, const Matrix* X, Py_ssize_t first, Py_ssize_t rows, Scratch* scratch) noexcept nogil:
+    cdef void rank_block(
+        self, const Matrix* X, Py_ssize_t first, Py_ssize_t rows, Scratch* scratch
+    ) noexcept nogil:
         """A missing value's rank is one above all others. A source without edges holds categories."""
         cdef uint64_t keys[SCAN_ROWS]
         cdef Py_ssize_t source, row, count, feature
@@ -177,18 +187,20 @@ cdef class Scanner:
             high += 2 * SCAN_ROWS
 
     cdef void sum_trees(
-        self, leaf_finder find_leaves, Py_ssize_t member, const uint8_t* bins, floating* totals
+        self, const scan_loops* loops, Py_ssize_t member, uint8_t* bins, floating* totals
     ) noexcept nogil:
         cdef uint8_t labels[TREES_AT_ONCE * SCAN_ROWS]
         cdef const floating* leaves[TREES_AT_ONCE]
-        cdef Py_ssize_t row, tree, first, waiting = 0
+        cdef Py_ssize_t row, tree, lookup, first, waiting = 0
         for row in range(SCAN_ROWS):
             totals[row] = <floating>(self.base[member] + 0.0)
         for tree in range(self.first_tree[member], self.first_tree[member + 1]):
+            for lookup in range(self.first_lookup[tree], self.first_lookup[tree + 1]):
+                loops.look_up(<const scan_lookup*>&self.lookups[lookup, 0], bins)
             first = self.first_test[tree]
-            find_leaves(
+            loops.find_leaves(
                 <const scan_test*>&self.tests[0, 0] + first, <int>(self.first_test[tree + 1] - first), bins,
-                &self.sets[0], labels + waiting * SCAN_ROWS,
+                labels + waiting * SCAN_ROWS,
             )
             leaves[waiting] = <const floating*>&self.leaves[0] + first + tree  # one more leaf than tests
             waiting += 1
@@ -198,7 +210,9 @@ cdef class Scanner:
         if waiting:
             add_leaves(totals, leaves, labels, waiting)
 
-    cdef void scan_items(self, const Job* job, Py_ssize_t start, Py_ssize_t stop, Scratch* scratch) noexcept nogil:
+    cdef void scan_items(
+        self, const Job* job, Py_ssize_t start, Py_ssize_t stop, Scratch* scratch
+    ) noexcept nogil:
         """An item is one member on one block of rows."""
         cdef double totals[SCAN_ROWS]
         cdef float narrow_totals[SCAN_ROWS]
@@ -210,9 +224,9 @@ cdef class Scanner:
                 self.rank_block(&job.X, first, rows, scratch)
             self.fill_bins(member, scratch)
             if self.single:
-                self.sum_trees(job.find_leaves, member, scratch.bins, &narrow_totals[0])
+                self.sum_trees(job.loops, member, scratch.bins, &narrow_totals[0])
             else:
-                self.sum_trees(job.find_leaves, member, scratch.bins, &totals[0])
+                self.sum_trees(job.loops, member, scratch.bins, &totals[0])
             for row in range(rows):
                 job.out[(first + row) * job.out_stride + member] = finish(
                     narrow_totals[row] if self.single else totals[row], self.divisor[member], self.link,
@@ -221,7 +235,7 @@ cdef class Scanner:
 
     cdef int scan(self, const Job* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef Py_ssize_t sources = self.source_feature.shape[0]
-        cdef Py_ssize_t bin_bytes = 2 * self.most_lanes * SCAN_ROWS
+        cdef Py_ssize_t bin_bytes = self.columns * SCAN_ROWS
         cdef Py_ssize_t rank_bytes = sources * SCAN_ROWS * sizeof(uint32_t)
         cdef uint8_t* memory = <uint8_t*>calloc(64 + bin_bytes + rank_bytes + sources, 1)
         cdef Scratch scratch
@@ -233,9 +247,6 @@ cdef class Scanner:
         self.scan_items(job, start, stop, &scratch)
         free(memory)
         return 0
-
-
-cdef leaf_finder fastest_finder = fastest_leaf_finder()
 
 
 cdef int scan_range(void* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:

@@ -11,8 +11,18 @@ from matrix cimport Matrix, cell, view_matrix
 from trees cimport BY_CATEGORY, MISSING_LEFT, category_code, finish, sort_key
 
 
+cdef extern from * nogil:
+    """
+    #if defined(__GNUC__) || defined(__clang__)
+    #define prefetch(address) __builtin_prefetch(address)
+    #else
+    #define prefetch(address) ((void)0)
+    #endif
+    """
+    void prefetch(const void* address)
+
+
 cdef enum:
-    ABREAST = 8  # walkers whose loads overlap
     PARTY = 256  # walkers that set out together
     LATER_STEPS = 3  # between looks at who has arrived
     FEW_ROWS = 16  # below this, a party is one row's trees, and not one tree's rows
@@ -89,58 +99,57 @@ cdef inline bint outside_set(const Forest* forest, Span words, uint64_t key) noe
     return not (forest.set_words[words.start + (code >> 5)] >> (code & 31)) & 1
 
 
-cdef inline uint32_t step(
-    const Forest* forest, const Node* node, const uint64_t* keys, bint has_categories
-) noexcept nogil:
-    if has_categories and node.slot >= forest.first_category_slot:
-        return node.left + outside_set(forest, node.content.words, keys[node.slot])
+cdef inline uint32_t step(const Node* node, const uint64_t* keys) noexcept nogil:
     return node.left + (keys[node.slot] > node.content.limit)
 
 
-cdef inline void advance(
-    const Forest* forest, const uint64_t* keys, Py_ssize_t stride, uint32_t* places,
-    const uint32_t* walkers, int steps, bint has_categories,
+cdef inline uint32_t step_by_any_rule(
+    const Forest* forest, const Node* node, const uint64_t* keys
 ) noexcept nogil:
-    cdef const Node* nodes = forest.nodes
-    cdef const uint64_t* rows[ABREAST]
-    cdef uint32_t at[ABREAST]
-    cdef int lane
-    for lane in range(ABREAST):
-        at[lane] = places[walkers[lane]]
-        rows[lane] = keys + walkers[lane] * stride
-    for _ in range(steps):
-        for lane in range(ABREAST):
-            at[lane] = step(forest, nodes + at[lane], rows[lane], has_categories)
-    for lane in range(ABREAST):
-        places[walkers[lane]] = at[lane]
+    if node.slot >= forest.first_category_slot:
+        return node.left + outside_set(forest, node.content.words, keys[node.slot])
+    return step(node, keys)
 
 
 cdef inline void descend(
-    const Forest* forest, const uint64_t* keys, Py_ssize_t stride, uint32_t* places, Py_ssize_t count,
-    int steps,
+    const Forest* forest, const uint64_t* keys, Py_ssize_t stride, uint32_t* at, Py_ssize_t count, int steps,
+    double* leaves,
 ) noexcept nogil:
-    """Move each of count places down to a leaf. Walker i reads the keys at i * stride."""
-    cdef uint32_t walkers[PARTY + ABREAST]
+    """Find the leaves below count nodes. Walker i starts from at[i], and reads the keys at i * stride.
+
+    All take one step before any takes the next, so that their waits for memory overlap.
+    """
+    cdef const Node* nodes = forest.nodes
+    cdef const Node* node
+    cdef uint32_t walkers[PARTY]
+    cdef uint32_t staying[PARTY]
     cdef Py_ssize_t i, walking
     for i in range(count):
         walkers[i] = <uint32_t>i
     while count:
-        for i in range(count, count + ABREAST):
-            walkers[i] = walkers[count - 1]
-        for i in range((count + ABREAST - 1) // ABREAST):
+        for _ in range(steps):
             if forest.first_category_slot < forest.slots:
-                advance(forest, keys, stride, places, walkers + i * ABREAST, steps, True)
+                for i in range(count):
+                    at[i] = step_by_any_rule(forest, nodes + at[i], keys + walkers[i] * stride)
+                    prefetch(nodes + at[i])
             else:
-                advance(forest, keys, stride, places, walkers + i * ABREAST, steps, False)
+                for i in range(count):
+                    at[i] = step(nodes + at[i], keys + walkers[i] * stride)
+                    prefetch(nodes + at[i])
         walking = 0
         for i in range(count):
-            walkers[walking] = walkers[i]
-            walking += forest.nodes[places[walkers[i]]].slot != 0
+            node = nodes + at[i]
+            leaves[walkers[i]] = node.content.leaf
+            staying[walking] = <uint32_t>i
+            walking += node.slot != 0
+        for i in range(walking):  # in the loop above, each load would wait to learn where the last store went
+            at[i], walkers[i] = at[staying[i]], walkers[staying[i]]
         count, steps = walking, LATER_STEPS
 
 
 cdef double sum_for_row(const Forest* forest, Py_ssize_t member, const uint64_t* keys) noexcept nogil:
     cdef uint32_t places[PARTY]
+    cdef double leaves[PARTY]
     cdef Py_ssize_t i, count, tree = forest.first_tree[member]
     cdef double total = forest.base[member] + 0.0
     cdef float narrow_total = <float>total
@@ -148,10 +157,10 @@ cdef double sum_for_row(const Forest* forest, Py_ssize_t member, const uint64_t*
         count = min(<Py_ssize_t>PARTY, forest.first_tree[member + 1] - tree)
         for i in range(count):
             places[i] = forest.roots[tree + i]
-        descend(forest, keys, 0, places, count, forest.first_steps[member])
+        descend(forest, keys, 0, places, count, forest.first_steps[member], leaves)
         for i in range(count):
-            total += forest.nodes[places[i]].content.leaf
-            narrow_total += <float>forest.nodes[places[i]].content.leaf
+            total += leaves[i]
+            narrow_total += <float>leaves[i]
         tree += count
     return narrow_total if forest.single else total
 
@@ -160,23 +169,23 @@ cdef void sum_for_block(
     const Forest* forest, Py_ssize_t member, const uint64_t* keys, Py_ssize_t rows, double* totals
 ) noexcept nogil:
     cdef uint32_t places[PARTY]
+    cdef double leaves[PARTY]
     cdef Py_ssize_t i, tree, first, count
-    cdef double leaf
+    cdef int steps = forest.first_steps[member]
     for i in range(rows):
-        totals[i] = forest.base[member] + 0.0
+        totals[i] = (<double><float>forest.base[member] if forest.single else forest.base[member]) + 0.0
     for tree in range(forest.first_tree[member], forest.first_tree[member + 1]):
         first = 0
         while first < rows:
             count = min(<Py_ssize_t>PARTY, rows - first)
             for i in range(count):
                 places[i] = forest.roots[tree]
-            descend(forest, keys + first * forest.slots, forest.slots, places, count, forest.first_steps[member])
+            descend(forest, keys + first * forest.slots, forest.slots, places, count, steps, leaves)
             for i in range(count):
-                leaf = forest.nodes[places[i]].content.leaf
                 if forest.single:
-                    totals[first + i] = <float>totals[first + i] + <float>leaf
+                    totals[first + i] = <float>totals[first + i] + <float>leaves[i]
                 else:
-                    totals[first + i] += leaf
+                    totals[first + i] += leaves[i]
             first += count
 
 
@@ -221,7 +230,7 @@ cdef class Walker:
     def __init__(self, trees, slot_of, slot_feature, slot_rule, Py_ssize_t width, int link, bint single):
         self.arrays = []
         self.width = width
-        self.forest.roots = <const uint32_t*>self.keep(trees.roots, np.uint32)
+        self.forest.roots = <const uint32_t*>self.keep(laid_out_roots(trees), np.uint32)
         self.forest.first_tree = <const int64_t*>self.keep(trees.first_tree, np.int64)
         self.forest.base = <const double*>self.keep(trees.base, np.float64)
         self.forest.divisor = <const double*>self.keep(trees.divisor, np.float64)
@@ -259,29 +268,44 @@ cdef class Walker:
 
 
 cdef object lay_out(trees, const uint32_t[:, ::1] slot_of):
+    """Each member's nodes level by level across all of its trees, so that one row reads memory in order."""
     cdef const int32_t[::1] feature = trees.feature
     cdef const double[::1] value = trees.value
     cdef const uint8_t[::1] rule = trees.rule
-    cdef const int64_t[::1] roots = trees.roots, set_starts = trees.set_starts
-    cdef Py_ssize_t tree, node, child, chosen
+    cdef const int64_t[::1] roots = trees.roots, first_tree = trees.first_tree, set_starts = trees.set_starts
+    cdef int64_t[::1] next_child = trees.roots + 1
+    cdef Py_ssize_t member, tree, source, chosen, place = 0, end = 0
     result = np.zeros(feature.shape[0] * 2 + 2, np.uint64)
     cdef uint64_t[::1] words = result
     cdef Node* nodes = <Node*>&words[0]
-    for tree in range(roots.shape[0] - 1):
-        child = roots[tree] + 1
-        for node in range(roots[tree], roots[tree + 1]):
-            if feature[node] < 0:
-                nodes[node].content.leaf, nodes[node].left = value[node], <uint32_t>node
-                continue
-            nodes[node].slot, nodes[node].left = slot_of[rule[node], feature[node]], <uint32_t>child
-            child += 2
-            if rule[node] & BY_CATEGORY:
-                chosen = <Py_ssize_t>value[node]
-                nodes[node].content.words.start = <uint32_t>set_starts[chosen]
-                nodes[node].content.words.size = <uint32_t>(set_starts[chosen + 1] - set_starts[chosen])
+    # The nodes are their own queue: one that waits holds its tree in slot and its source in left.
+    for member in range(first_tree.shape[0] - 1):
+        for tree in range(first_tree[member], first_tree[member + 1]):
+            nodes[end].slot, nodes[end].left = <uint32_t>tree, <uint32_t>roots[tree]
+            end += 1
+        while place < end:
+            tree, source = nodes[place].slot, nodes[place].left
+            if feature[source] < 0:
+                nodes[place].slot, nodes[place].left = 0, <uint32_t>place
+                nodes[place].content.leaf = value[source]
             else:
-                nodes[node].content.limit = sort_key(value[node])
+                nodes[place].slot, nodes[place].left = slot_of[rule[source], feature[source]], <uint32_t>end
+                nodes[place].content.limit = sort_key(value[source])
+                if rule[source] & BY_CATEGORY:
+                    chosen = <Py_ssize_t>value[source]
+                    nodes[place].content.words.start = <uint32_t>set_starts[chosen]
+                    nodes[place].content.words.size = <uint32_t>(set_starts[chosen + 1] - set_starts[chosen])
+                for _ in range(2):
+                    nodes[end].slot, nodes[end].left = <uint32_t>tree, <uint32_t>next_child[tree]
+                    next_child[tree] += 1
+                    end += 1
+            place += 1
     return result
+
+
+cdef object laid_out_roots(trees):
+    first_tree = np.repeat(trees.first_tree[:len(trees.base)], trees.tree_counts)
+    return trees.roots[first_tree] + np.arange(len(first_tree)) - first_tree
 
 
 cdef object usual_depths(trees):
@@ -307,7 +331,7 @@ def breadth_first(const int32_t[::1] left, const int32_t[::1] right, const int64
             visited += 1
             if left[node] < 0:
                 continue
-            if right[node] < 0 or max(left[node], right[node]) >= sizes[tree] or queued + 2 - start > sizes[tree]:
+            if right[node] < 0 or max(left[node], right[node], queued + 1 - start) >= sizes[tree]:
                 raise ValueError(f"Tree {tree} has a cycle, or a child that does not exist.")
             order[queued], order[queued + 1] = root + left[node], root + right[node]
             queued += 2

@@ -72,7 +72,9 @@ cdef void sum_block(
     sum_abreast(job, corner, rows, member, totals)
 
 
-cdef void predict_one_member(const Job* job, Py_ssize_t first, Py_ssize_t rows, Py_ssize_t member) noexcept nogil:
+cdef void predict_one_member(
+    const Job* job, Py_ssize_t first, Py_ssize_t rows, Py_ssize_t member
+) noexcept nogil:
     cdef double totals[BLOCK_ROWS]
     cdef Py_ssize_t row
     if job.X.single:

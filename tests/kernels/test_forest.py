@@ -98,7 +98,7 @@ def test_every_path_gives_the_bits_of_the_plain_walk(case, seed, monkeypatch):
         with use_threads(threads):
             assert_array_equal(forest.predict(X), expected)
             assert_array_equal(portable.predict(np.asfortranarray(X)), expected)
-    pieces = np.split(X[::-1], np.cumsum([0, 7, 15, 16, 47, 48, 255, 256, 257]))
+    pieces = np.split(X[::-1], np.cumsum([0, 7, 15, 16, 23, 24, 255, 256, 257]))
     assert_array_equal(np.vstack([forest.predict(piece) for piece in pieces]), expected[::-1])
 
 

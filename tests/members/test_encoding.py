@@ -69,6 +69,13 @@ def test_labels_and_their_order_change_nothing():
         assert_array_equal(Encoding.learn(X).matrix(X)[:, 0], [2, 0, 1, 1, 0, 3])
 
 
+def test_a_missing_value_is_not_the_label_that_spells_it():
+    X = np.array([["None"], [None], ["<NA>"], [pd.NA]], dtype=object)
+    encoding = Encoding.learn(X)
+    assert_array_equal(encoding.matrix(X)[:, 0], [0, NAN, 1, NAN])
+    assert_array_equal([encoding.row(row).item() for row in X], [0, NAN, 1, NAN])
+
+
 def test_intervals_are_labels():
     X = pd.DataFrame({"band": pd.cut([1, 5, 6], [0, 2, 9])})
     encoding = Encoding.learn(X)

@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import lightgbm
@@ -265,7 +266,7 @@ def test_category_codes_in_arrays(name, levels):
     table = sprinkled(X, [np.nan, -1, -0.5, 0.5, 3 - 1e-12, 21, 253, 254, 255, 256, 1e6, 1e12])
     members = fused([model], X)
     assert_agrees(members, [model], table)
-    assert_agrees(members, [model], table[:40])
+    assert_agrees(members, [model], table[:20])
 
 
 @pytest.mark.parametrize("name", ["xgb", "hgb"])
@@ -313,6 +314,20 @@ def test_sparse_cells_mean_what_the_library_says(name, monkeypatch):
     members = fused(models, X)
     assert_agrees(members, models, X)
     assert_array_equal(members.predict(X.tocsc()), members.predict(X))
+
+
+@pytest.mark.parametrize("name", ["xgb", "lgb", "forest"])
+def test_of_a_wide_sparse_matrix_only_the_columns_in_use_are_written_out(name):
+    X, y = numbers(200)
+    X = sparse.hstack([sparse.csr_matrix((200, 5000)), sparse.csr_matrix(X)], format="csr")
+    models = resampled(TREES[name], X, y, count=1)
+    members = fused(models, X)
+    tracemalloc.start()
+    members.predict(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e6
+    assert_agrees(members, models, X)
 
 
 def spoilt_tables(X):

@@ -10,7 +10,7 @@ from riskbound._kernels.forest_scan import build_scanners
 from riskbound._kernels.trees import LINKS, RULES, Trees
 from riskbound._types import Floats
 
-FEWEST_SCANNED_ROWS = 48  # a scan costs a whole block, however few rows it has
+FEWEST_SCANNED_ROWS = 24  # a scan costs a whole block, however few rows it has
 
 
 class Forest:

@@ -79,18 +79,15 @@ def _build_group(
         return None
     lane_table, tables = _bin_tables(lanes, edge_counts)
 
-    own_lane = lanes.lane - np.repeat(lanes.first_lane[:-1], test_counts)
-    tests = np.empty((len(splits), 4), np.uint32)  # the fields of scan_test in forest_scan.h
-    tests[:, 0] = (2 * own_lane + (rule == MISSING_LEFT)) * _forest_scan.ROWS
-    tests[:, 1] = ((lanes.last_left_bin + 1) ^ SIGN) * FOUR_TIMES
-    tests[:, 2] = labels[splits].astype(np.uint32) * FOUR_TIMES
-    tests[:, 3] = np.where(by_category, np.cumsum(by_category) - 1, -1)
-    own_sets = sets[value[by_category].astype(np.intp)]
-    own_sets[:, -1] |= (rule[by_category] & MISSING_LEFT) << 7
-
-    leaf_counts = np.diff(first_test) + 1
-    leaf_values = np.empty(len(leaves), np.float32 if trees.single else np.float64)
-    leaf_values[np.repeat(starts_of(leaf_counts)[:-1], leaf_counts) + labels[leaves]] = trees.value[leaves]
+    column = 2 * (lanes.lane - np.repeat(lanes.first_lane[:-1], test_counts)) + (rule == MISSING_LEFT)
+    first_lookup = starts_of(by_category)[first_test]
+    place_in_tree = np.arange(first_lookup[-1]) - np.repeat(first_lookup[:-1], np.diff(first_lookup))
+    sides = 2 * np.diff(lanes.first_lane).max() + place_in_tree
+    lookups = _lookups(
+        column[by_category], sides, sets[value[by_category].astype(np.intp)], rule[by_category]
+    )
+    column[by_category] = sides
+    limit = np.where(by_category, 0, (lanes.last_left_bin + 1) ^ SIGN)
     return _forest_scan.Scanner(
         source_feature=ranking.source_feature,
         first_edge=ranking.first_edge,
@@ -101,15 +98,37 @@ def _build_group(
         tables=tables,
         first_tree=first_tree,
         first_test=first_test,
-        tests=tests,
-        sets=np.append(own_sets, np.uint8(0)),  # never empty, so that it has an address
-        leaves=leaf_values,
+        tests=_tests(column, limit, labels[splits]),
+        first_lookup=first_lookup,
+        lookups=lookups,
+        leaves=_leaves_by_label(trees.value[leaves], labels[leaves], np.diff(first_test) + 1, trees.single),
+        columns=int(column.max()) // 2 * 2 + 2,
         base=trees.base[members],
         divisor=trees.divisor[members],
         width=trees.width,
         link=LINKS.index(trees.link),
         single=trees.single,
     )
+
+
+def _tests(column: Counts, limit: Counts, label: np.ndarray) -> np.ndarray:
+    """Rows of the struct scan_test."""
+    return np.c_[column * _forest_scan.ROWS, limit * FOUR_TIMES, label * np.int64(FOUR_TIMES)].astype(
+        np.uint32
+    )
+
+
+def _lookups(codes: Counts, sides: Counts, sets: np.ndarray, rule: np.ndarray) -> np.ndarray:
+    """Rows of the struct scan_lookup. A set's last bit is for missing values."""
+    sets[:, -1] |= (rule & MISSING_LEFT) << 7
+    offsets = np.column_stack([codes, sides]).astype(np.uint32) * _forest_scan.ROWS
+    return np.hstack([offsets, sets.view(np.uint32)])
+
+
+def _leaves_by_label(values: Floats, labels: np.ndarray, leaf_counts: Counts, single: bool) -> np.ndarray:
+    leaves = np.empty(len(values), np.float32 if single else np.float64)
+    leaves[np.repeat(starts_of(leaf_counts)[:-1], leaf_counts) + labels] = values
+    return leaves
 
 
 def _rank_thresholds(feature: np.ndarray, by_category: np.ndarray, value: Floats) -> _Ranking:

@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import math
 import numbers
 from collections.abc import Hashable
 from typing import Any, Literal, Protocol
@@ -71,7 +72,9 @@ def as_seconds(value: Any) -> float:
 
 
 def is_absent(value: Any) -> bool:
-    return bool(is_missing(np.fromiter([value], dtype=object))[0])
+    if isinstance(value, float):
+        return math.isnan(value)
+    return value is None or bool(is_missing(np.fromiter([value], dtype=object))[0])
 
 
 def _pandas_kind(dtype: Any) -> Kind:

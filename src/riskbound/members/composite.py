@@ -1,6 +1,6 @@
 """Members that are made of other members."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from riskbound._parts import Part
 from riskbound._types import Floats, Model, Table
 from riskbound.members.base import Members
-from riskbound.members.tables import Schema
+from riskbound.members.tables import Schema, as_table
 
 
 class _Wrapped(Part):
@@ -27,14 +27,20 @@ class _Wrapped(Part):
 
 
 class AfterSteps(_Wrapped):
-    transform: Callable[[Table], Table]
+    steps: tuple[Model, ...]
 
     @property
     def path(self) -> str:
         return f"{self.inner.path}, after the Pipeline's own steps"
 
     def predict(self, X: Table) -> Floats:
-        return self.inner.predict(self.transform(X))
+        return self.inner.predict(transformed(X, self.steps))
+
+
+def transformed(X: Table, steps: Sequence[Model]) -> Table:
+    for step in steps:
+        X = step.transform(X)
+    return as_table(X)
 
 
 class BeforeInverse(_Wrapped):

@@ -99,10 +99,14 @@ class Encoding(Part, stored_as="encoding"):
 
     def _code(self, value: Any, position: int) -> float:
         codes = self._codes[position]
-        code = codes.get(as_label(value)) if codes or not self.lenient else 0.0
+        if self.lenient and not codes:
+            return 0.0
+        if type(value) not in (str, int) and is_absent(value):  # before None can pass for the label "None"
+            return np.nan
+        code = codes.get(as_label(value))
         if code is not None:
             return code
-        if self.closed and not is_absent(value):
+        if self.closed:
             raise ValueError(
                 f"Column {position} of X has the category {value!r}, which the model was not trained on and "
                 "refuses. Replace it with a known category or a missing value."

@@ -1,7 +1,8 @@
 """Tree ensembles, of whatever library, in one flat form."""
 
 from collections.abc import Sequence
-from dataclasses import field
+from dataclasses import field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy import sparse
 from riskbound._kernels.forest import Forest
 from riskbound._kernels.trees import Trees
 from riskbound._parts import Part
-from riskbound._types import Floats, Table
+from riskbound._types import Floats, Indices, Table
 from riskbound.members.intake import Intake
 from riskbound.members.tables import Schema
 
@@ -46,11 +47,25 @@ class ForestMembers(Part, stored_as="forest_members"):
         return f"fused: {self.origin} trees ({self._forest.method})"
 
     def predict(self, X: Table) -> Floats:
-        step = max(1, DENSE_CELLS // self.trees.width)
-        if sparse.issparse(X) and X.shape[0] > step:
-            X = X.tocsr()
-            return np.vstack([self.predict(X[start : start + step]) for start in range(0, X.shape[0], step)])
+        if sparse.issparse(X):
+            return self._predict_sparse(X.tocsr())
         return self._forest.predict(self.intake.matrix(X))
 
     def predict_row(self, values: Sequence[Any], schema: Schema) -> Floats:
         return self._forest.predict(self.intake.row(values, schema))
+
+    def _predict_sparse(self, X: Table) -> Floats:
+        columns, forest = self._narrow_form
+        step = max(1, DENSE_CELLS // len(columns))
+        chunks = (X[start : start + step] for start in range(0, max(1, X.shape[0]), step))
+        return np.vstack([forest.predict(self.intake.dense(chunk, columns)) for chunk in chunks])
+
+    @cached_property
+    def _narrow_form(self) -> tuple[Indices, Forest]:
+        """The columns to write out, and trees that read just those. A vocabulary is mostly unused."""
+        feature, width = self.trees.feature, self.trees.width
+        used = np.flatnonzero(np.bincount(feature.clip(0), minlength=1))
+        if not 0 < 2 * len(used) < width:
+            return np.arange(width), self._forest
+        renumbered = np.where(feature < 0, -1, np.searchsorted(used, feature)).astype(np.int32)
+        return used, Forest(replace(self.trees, feature=renumbered, width=len(used)))

@@ -7,7 +7,7 @@ import numpy as np
 
 from riskbound._types import Model, Table
 from riskbound.members.base import Members, NativeMembers
-from riskbound.members.composite import AfterSteps, BeforeInverse, SideBySide
+from riskbound.members.composite import AfterSteps, BeforeInverse, SideBySide, transformed
 from riskbound.members.forest import ForestMembers
 from riskbound.members.linear import LinearMembers
 from riskbound.members.readers.lightgbm import read_lightgbm
@@ -103,8 +103,8 @@ def _read(models: Sequence[Model], rows: Table) -> ForestMembers | LinearMembers
 def _fuse_inside(model: Model, rows: Table) -> Members | None:
     """A wrapper with its final model fused, or None if the model is no wrapper."""
     if _is_pipeline(model):
-        transform = model[:-1].transform
-        return AfterSteps(_fuse([model[-1]], as_table(transform(rows))), transform)
+        steps = _transformers(model)
+        return AfterSteps(_fuse([model[-1]], transformed(rows, steps)), steps)
     if not _transforms_target(model):
         return None
     inner, own = _fuse([model.regressor_], rows), model.predict(rows).reshape(count_rows(rows), -1)
@@ -117,9 +117,13 @@ def _unwrapped(model: Model) -> Model:
     """The model without the layers that change nothing."""
     if is_exactly(model, "sklearn.frozen", "FrozenEstimator"):
         return _unwrapped(model.estimator)
-    if _is_pipeline(model) and all(step in (None, "passthrough") for _, step in model.steps[:-1]):
+    if _is_pipeline(model) and not _transformers(model):
         return _unwrapped(model[-1])
     return model
+
+
+def _transformers(pipeline: Model) -> tuple[Model, ...]:
+    return tuple(step for _, step in pipeline.steps[:-1] if step not in (None, "passthrough"))
 
 
 def _is_pipeline(model: Model) -> bool:

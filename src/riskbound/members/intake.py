@@ -10,7 +10,7 @@ from scipy import sparse
 
 from riskbound._kernels.forest import all_within
 from riskbound._parts import Part
-from riskbound._types import Floats, Table
+from riskbound._types import Floats, Indices, Table
 from riskbound.members.columns import kinds_of
 from riskbound.members.encoding import Encoding
 from riskbound.members.tables import Schema, as_table
@@ -57,13 +57,26 @@ class Intake(Part, stored_as="intake"):
     def matrix(self, X: Table) -> np.ndarray:
         X = as_table(X)
         if sparse.issparse(X):
-            X = self._dense(X)
-        elif not isinstance(X, np.ndarray) and is_into_dataframe(X):
+            return self.dense(X, slice(None))
+        if not isinstance(X, np.ndarray) and is_into_dataframe(X):
             if self.typed:
                 self._require_kinds(X)
             return self._screen(self.encoding.matrix(X))
         require_two_dimensions(X)
         return self._screen(self._uncoded.matrix(self._narrowed(X)))
+
+    def dense(self, X: Table, columns: Indices | slice) -> np.ndarray:
+        """Some columns of a sparse matrix."""
+        if self.absent == "refused":
+            raise TypeError("X is sparse, but the model needs dense data. Convert it with X.toarray().")
+        self.encoding.require_width(X.shape[1])
+        if self.largest is not None:  # scikit-learn takes NaN from dense tables only
+            require_within(X.data.astype(np.float64)[None], self.largest, allow_nan=False)
+        cells = X[:, columns].tocoo()
+        cells.sum_duplicates()
+        matrix = np.full(cells.shape, np.nan if self.absent == "missing" else 0.0)
+        matrix[cells.row, cells.col] = self._narrowed(cells.data)
+        return self._screen(matrix)
 
     def row(self, values: Sequence[Any], schema: Schema) -> Floats:
         if schema.names is not None:
@@ -74,17 +87,6 @@ class Intake(Part, stored_as="intake"):
 
     def _narrowed(self, array: Any) -> Any:
         return array.astype(np.float32) if self.narrow_integers and array.dtype.kind in "iu" else array
-
-    def _dense(self, X: Table) -> np.ndarray:
-        if self.absent == "refused":
-            raise TypeError("X is sparse, but the model needs dense data. Convert it with X.toarray().")
-        if self.absent == "zero":
-            if self.largest is not None:  # scikit-learn takes NaN from dense tables only
-                require_within(X.data.astype(np.float64)[None], self.largest, allow_nan=False)
-            return X.toarray()
-        cells, dense = X.tocoo(), np.full(X.shape, np.nan)
-        dense[cells.row, cells.col] = cells.data
-        return dense
 
     def _require_kinds(self, X: Table) -> None:
         for position, (kind, trained) in enumerate(zip(kinds_of(X), self._kinds, strict=False)):

@@ -1,6 +1,7 @@
 """XGBoost goes left if float32(x) < t, sends a category in the set right, and adds leaves in float32."""
 
 import json
+import re
 from itertools import chain, pairwise
 from typing import Any
 
@@ -17,10 +18,12 @@ LINKS = {
     **dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie", "survival:cox"], "exp"),
     **dict.fromkeys(["reg:logistic", "binary:logistic"], "logistic"),
 }
+STATISTICS = re.compile(rb'"(?:base_weights|loss_changes|parents|sum_hessian)":\[[^\]]*\],')
+"""Of training. Parsing them would take most of the time."""
 
 
 def read_xgboost(model: Model) -> Reading:
-    learner = json.loads(model.get_booster().save_raw("json"))["learner"]
+    learner = json.loads(STATISTICS.sub(b"", model.get_booster().save_raw("json")))["learner"]
     booster, objective = learner["gradient_booster"], learner["objective"]["name"]
     if booster["name"] == "gblinear":
         raise Unfusable("XGBoost's gblinear booster has no trees")
