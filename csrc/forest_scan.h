@@ -30,7 +30,7 @@ typedef struct {
     void (*find_leaves)(const scan_test *tests, int count, const uint8_t *bins, uint8_t *labels);
 } scan_loops;
 
-/* The portable loops are written so that compilers vectorise them: no branch, shift or index varies by row. */
+/* Compilers can vectorise the portable loops, since no branch, shift or index varies by row. */
 static void look_up_portable(const scan_lookup *lookup, uint8_t *bins) {
     const uint8_t *codes = bins + lookup->codes;
     uint8_t bytes[SCAN_ROWS] = {0};
