@@ -90,8 +90,7 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator):
         return self._schema.match(X, type(self).__name__)
 
     def _rng(self) -> np.random.Generator:
-        seed = self.random_state
-        return np.random.default_rng(seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed)
+        return as_generator(self.random_state)
 
     def _trainer(
         self, X: Table, y: ArrayLike, groups: ArrayLike | None, fit_params: dict[str, Any]
@@ -113,6 +112,10 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator):
 
     def _trained_here(self) -> Origin | None:
         return self._origin if self._origin is not None and self._origin.estimator is self.estimator else None
+
+
+def as_generator(seed: Any) -> np.random.Generator:
+    return np.random.default_rng(seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed)
 
 
 def read_dataset(X: Table, y: ArrayLike | None, groups: ArrayLike | None) -> Dataset:

@@ -1,33 +1,27 @@
 """Estimates likelihood ratios by telling target rows from calibration rows."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logit
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.linear_model import LogisticRegression
 
 from riskbound._types import Floats, Indices, Model, Table
-from riskbound.estimators.held_out import HeldOut, predict_all
-from riskbound.members.base import Members, NativeMembers
-from riskbound.members.dataset import Dataset
+from riskbound.estimators.blend import blend, find_reach
+from riskbound.estimators.held_out import HeldOut, Models, predict_all
+from riskbound.estimators.signals import Pool, draw_folds
+from riskbound.members.base import Members
 from riskbound.members.features import Features
-from riskbound.members.fuse import fuse_logits
 from riskbound.members.tables import Name, Schema, count_rows, take_rows
-from riskbound.members.training import Sample, Trainer
-from riskbound.serving.ratios import Design, EstimatedRatio, ratio_of
-from riskbound.serving.rows import stream_one
+from riskbound.serving.ratios import EstimatedRatio
+from riskbound.serving.rows import Rows, stream_one
 
 _MOST_ROWS = 20_000  # from each side, to learn from
 _FEWEST_ROWS = 20
-_FOLDS = 5
 _RAREST_CATEGORY = 10
-_MOST_INDICATORS = 40  # for one column
 _CHUNK_ROWS = 8192
-_CERTAINTY = 1e-15  # how near to 0 or 1 a classifier's probability is taken to be
+_BLUR = 0.25  # of the mean error
+_SEED = 0  # fixed, so that a report, a curve and an adapted model of the same rows share their weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +37,7 @@ class TargetSample:
     classifier: Model
 
     @classmethod
-    def of(
-        cls, X: Table, schema: Schema, ignore: Sequence[Name], classifier: Model, rng: np.random.Generator
-    ) -> "TargetSample":
+    def of(cls, X: Table, schema: Schema, ignore: Sequence[Name], classifier: Model) -> "TargetSample":
         ignore = (ignore,) if isinstance(ignore, str | int) else tuple(ignore)
         names = schema.names or range(schema.width or 0)
         if unknown := [name for name in ignore if name not in names]:
@@ -57,13 +49,13 @@ class TargetSample:
                 f"{type(classifier).__name__} has no predict_proba. Give a probabilistic classifier."
             )
         positions = [at for at, name in enumerate(names) if name not in ignore] if ignore else None
-        rows = sample_rows(count_rows(X), rng)
+        rows = sample_rows(count_rows(X))
         return cls(take_rows(X, rows), rows, ignore, positions, classifier)
 
 
 class Shift(NamedTuple):
     ratio: EstimatedRatio | None
-    """None where no classifier beats a constant."""
+    """None where nothing clearly beats a constant."""
     weights: Floats
     """Of the calibration rows. No row's weight comes from a classifier that trained on it."""
     sample_weights: Floats
@@ -80,105 +72,61 @@ class Shift(NamedTuple):
         return weights
 
 
-class _Candidate(NamedTuple):
-    models: list[Model]
-    design: Design | None
-    log_odds: Floats
-    """Each row's, from the model that did not see it."""
-    losses: Floats
-
-
-def estimate_shift(model: Members, held: HeldOut, target: TargetSample, rng: np.random.Generator) -> Shift:
-    rows = sample_rows(len(held.data), rng)
-    tables = take_rows(held.data.X, rows), target.X
-    sizes = len(rows), len(target.rows)
-    if min(sizes) < _FEWEST_ROWS:
+def estimate_shift(models: Models, held: HeldOut, target: TargetSample) -> Shift:
+    rng, rows = np.random.default_rng(_SEED), sample_rows(len(held.data))
+    data, size = held.data.take(rows), len(rows)
+    if min(size, len(target.rows)) < _FEWEST_ROWS:
         raise ValueError(
-            f"A shift cannot be estimated from {sizes[0]} calibration and {sizes[1]} target rows. Give at least "
-            f"{_FEWEST_ROWS} of each, or set likelihood_ratio."
+            f"A shift cannot be estimated from {size} calibration and {len(target.rows)} target rows. Give at "
+            f"least {_FEWEST_ROWS} of each, or set likelihood_ratio."
         )
-    features = Features.learn(*tables, positions=target.positions, rarest=_RAREST_CATEGORY)
-    predictions = np.concatenate([held.prediction[rows], predict_all(model, target.X)])
-    inputs = np.column_stack([np.vstack([features.matrix(table) for table in tables]), predictions])
-    is_target = np.repeat([0.0, 1.0], sizes)
-    folds = np.concatenate([rng.permutation(size) % _FOLDS for size in sizes])
-    offset = math.log(sizes[0] / sizes[1])
-
-    def attempt(classifier: Model, design: Design | None) -> _Candidate:
-        data = Dataset(inputs if design is None else design(inputs), is_target)
-        samples = (Sample(np.flatnonzero(folds != fold)) for fold in range(_FOLDS))
-        models = [fitted for fitted, _ in Trainer(classifier, data, {}, rng).fit(samples, _FOLDS)]
-        log_odds = np.empty(len(folds))
-        for fold, fitted in enumerate(models):
-            log_odds[folds == fold] = _LogOdds(fitted).predict(data.X[folds == fold])
-        return _Candidate(models, design, log_odds, _log_losses(log_odds, is_target))
-
-    design = _design(inputs, features)
-    if target.classifier is not None:
-        best = attempt(target.classifier, design)
-    else:
-        candidates = attempt(LogisticRegression(max_iter=500), design), attempt(_small_trees(features), None)
-        best = min(candidates, key=lambda candidate: candidate.losses.sum())
-        if not _beats(best.losses, _log_losses(np.full(len(folds), -offset), is_target)):
-            return Shift(None, np.ones(len(held.data)), np.ones(sizes[1]))
-
-    if target.classifier is None:
-        log_odds = fuse_logits(best.models, inputs if best.design is None else best.design(inputs))
-    else:
-        log_odds = NativeMembers(tuple(map(_LogOdds, best.models)), "the user's own classifier")
-    ratio = EstimatedRatio(features, best.design, log_odds, offset)
-    held_out = ratio_of(best.log_odds + offset)
-    weights = held.evaluate(ratio) if len(rows) < len(held.data) else np.empty(len(rows))
-    weights[rows] = held_out[: len(rows)]
-    return Shift(ratio, weights, held_out[len(rows) :])
-
-
-def sample_rows(size: int, rng: np.random.Generator) -> Indices:
-    return np.arange(size) if size <= _MOST_ROWS else np.sort(rng.choice(size, _MOST_ROWS, replace=False))
-
-
-def _small_trees(features: Features) -> Model:
-    """Enough rounds to drive the odds of a region without calibration rows past any number of rows."""
-    categorical = [at for at, labels in enumerate(features.encoding.categories) if labels]
-    return HistGradientBoostingClassifier(
-        learning_rate=0.15,
-        max_iter=70,
-        max_leaf_nodes=4,
-        min_samples_leaf=20,
-        max_bins=255 if categorical else 63,
-        categorical_features=categorical or None,
-        early_stopping=False,
+    features = Features.learn(data.X, target.X, positions=target.positions, rarest=_RAREST_CATEGORY)
+    encoded = np.vstack([features.matrix(data.X), features.matrix(target.X)])
+    inputs = np.column_stack([encoded, _comparable_predictions(models, held, rows, target, rng)])
+    pool = Pool(
+        inputs, [*features.encoding.categories, None], size, draw_folds(data, len(target.rows), rng), rng
     )
 
+    errors = np.abs(data.y - held.prediction[rows])
+    relative_errors = np.arctan2(errors, np.abs(held.prediction[rows]))  # ranks as the ratio does, even at 0
+    fitted = [*pool.tell_apart(target.classifier), pool.foresee(errors), pool.foresee(relative_errors)]
+    scores = np.column_stack([each.held_out for each in fitted])
+    if (terms := blend(scores, size)) is None:
+        return Shift(None, np.ones(len(held.data)), np.ones(len(target.rows)))
 
-def _design(inputs: Floats, features: Features) -> Design:
-    """Numbers are held to the pooled rows' central 99.6%, so that one outlier cannot take an absurd weight."""
-    numeric, limits, indicators = [], [], []
-    for at, (column, labels) in enumerate(zip(inputs.T, [*features.encoding.categories, None], strict=True)):
-        present = column[~np.isnan(column)]
-        if len(present) < len(column):
-            indicators.append((at, -1))
-        if labels is not None:
-            indicators += [(at, code) for code in range(min(len(labels), _MOST_INDICATORS))]
-        elif len(present):
-            low, high = np.quantile(present, [0.002, 0.998])
-            clipped = np.clip(present, low, high)
-            numeric.append(at)
-            limits.append((low, high, clipped.mean(), clipped.std() if low < high else 1.0))
-    sources, codes = np.array(indicators, dtype=np.intp).reshape(-1, 2).T
-    return Design(np.array(numeric, np.intp), np.array(limits).T.copy(), sources.copy(), codes.astype(float))
-
-
-def _log_losses(log_odds: Floats, is_target: Floats) -> Floats:
-    return np.logaddexp(0, log_odds) - is_target * log_odds
+    slopes, intercept = terms
+    ours, theirs = np.split(scores @ slopes + intercept, [size])
+    signals = tuple(each.signal for each, slope in zip(fitted, slopes, strict=True) if slope)
+    ratio = EstimatedRatio(features, signals, slopes[slopes > 0], intercept, find_reach(ours, theirs))
+    log_ratio = ours
+    if size < len(held.data):
+        log_ratio = held.evaluate(ratio.log_ratio)
+        log_ratio[rows] = ours
+    return Shift(ratio, ratio.of_log(log_ratio, calibrating=True), ratio.of_log(theirs))
 
 
-def _beats(losses: Floats, constant_losses: Floats) -> bool:
-    return bool(losses.sum() < constant_losses.sum())
+def sample_rows(size: int) -> Indices:
+    if size <= _MOST_ROWS:
+        return np.arange(size)
+    return np.sort(np.random.default_rng(_SEED).choice(size, _MOST_ROWS, replace=False))
 
 
-class _LogOdds(NamedTuple):
-    classifier: Model
+def _comparable_predictions(
+    models: Models, held: HeldOut, rows: Indices, target: TargetSample, rng: np.random.Generator
+) -> Floats:
+    """Predictions for the calibration and then the target rows, which differ only if the rows do.
 
-    def predict(self, inputs: Floats) -> Floats:
-        return logit(np.clip(self.classifier.predict_proba(inputs)[:, 1], _CERTAINTY, 1 - _CERTAINTY))
+    Held-out predictions come from other models than the deployed one, which a classifier would notice. So each
+    target row borrows a calibration row's model, and a blur hides the trace that a row leaves by its absence.
+    """
+    if target.ignore:  # a prediction would bring the ignored columns back in
+        return np.zeros(len(rows) + len(target.rows))
+    if (folds := models.folds) is None or held.folds is None:
+        return np.concatenate([held.prediction[rows], predict_all(models.model, target.X)])
+    borrowed = rng.choice(held.folds, len(target.rows))
+
+    def predict(chunk: Rows) -> Floats:
+        return np.take_along_axis(folds.predict(chunk), borrowed[chunk.span, np.newaxis], axis=1)[:, 0]
+
+    predictions = np.concatenate([held.prediction[rows], stream_one(target.X, folds.chunk_rows, predict)])
+    return rng.normal(predictions, _BLUR * np.abs(held.data.y - held.prediction).mean())

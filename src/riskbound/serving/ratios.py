@@ -1,5 +1,6 @@
 """Likelihood ratios of the target population to the calibration rows' own."""
 
+import math
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -12,7 +13,7 @@ from riskbound.members.base import Members
 from riskbound.members.features import Features
 from riskbound.serving.rows import Rows, call_user, predict_helper
 
-_LARGEST_LOG = 300.0  # keeps a ratio finite; e^300 rows would be needed to notice
+_LARGEST_LOG = 50.0  # stands for infinity: no number of calibration rows could outweigh e^50
 
 
 class Ratio(Protocol):
@@ -48,7 +49,18 @@ class Design(Part, stored_as="design"):
     """The code that it marks; −1 marks a missing value."""
 
     def __post_init__(self) -> None:
-        require_array(self.limits, "limits", np.float64, 4, len(self.numeric))
+        if len(self.numeric):
+            require_array(self.numeric, "numeric", np.intp, None)
+            require_array(self.limits, "limits", np.float64, 4, len(self.numeric))
+            if not (np.isfinite(self.limits).all() and self.limits[3].all()):
+                raise ValueError("The model is damaged: a column has no finite scale.")
+        if len(self.sources) or len(self.codes):
+            require_array(self.sources, "sources", np.intp, None)
+            require_array(self.codes, "codes", np.float64, len(self.sources))
+
+    def fits(self, width: int) -> bool:
+        """Whether it reads only from that many inputs."""
+        return all(0 <= at < width for at in (*self.numeric, *self.sources))
 
     def __call__(self, inputs: Floats) -> Floats:
         low, high, mean, deviation = self.limits
@@ -58,20 +70,47 @@ class Design(Part, stored_as="design"):
         return np.hstack([np.where(np.isnan(numbers), 0.0, numbers), indicators])
 
 
+class Signal(Part, stored_as="signal"):
+    """A score that tends to be higher on target rows: the mean of one model for each fold."""
+
+    members: Members
+    design: Design | None = None
+
+    def by_fold(self, inputs: Floats) -> Floats:
+        return predict_helper(self.members, inputs if self.design is None else self.design(inputs))
+
+
 class EstimatedRatio(Part, stored_as="estimated_ratio"):
-    """The odds from classifiers that tell target rows from calibration rows, one for each fold."""
+    """A log ratio that is linear in some signals, and infinite past `reach`."""
 
     features: Features
-    design: Design | None
-    log_odds: Members
-    offset: float
-    """Takes out the odds that are due to the two samples' sizes alone."""
+    signals: tuple[Signal, ...]
+    slopes: Floats
+    intercept: float
+    reach: float
+    """The log ratio beyond which there are target rows but next to no calibration rows."""
+
+    def __post_init__(self) -> None:
+        require_array(self.slopes, "slopes", np.float64, len(self.signals))
+        if not (np.isfinite(self.slopes).all() and math.isfinite(self.intercept) and self.reach > -math.inf):
+            raise ValueError("The model is damaged: a term of its likelihood ratio is not finite.")
+        width = self.features.encoding.width + 1
+        if not all(signal.design is None or signal.design.fits(width) for signal in self.signals):
+            raise ValueError("The model is damaged: its likelihood ratio reads a column that it lacks.")
 
     def __call__(self, rows: Rows, prediction: Floats) -> Floats:
+        return self.of_log(self.log_ratio(rows, prediction))
+
+    def log_ratio(self, rows: Rows, prediction: Floats) -> Floats:
         inputs = np.column_stack([rows.encode(self.features), prediction])
-        log_odds = predict_helper(self.log_odds, inputs if self.design is None else self.design(inputs))
-        return ratio_of(log_odds.mean(axis=1) + self.offset)
+        total = np.full(len(inputs), self.intercept)
+        for signal, slope in zip(self.signals, self.slopes, strict=True):
+            total += slope * signal.by_fold(inputs).mean(axis=1)
+        return total
 
-
-def ratio_of(log_ratio: Floats) -> Floats:
-    return np.exp(np.clip(log_ratio, -_LARGEST_LOG, _LARGEST_LOG))
+    def of_log(self, log_ratio: Floats, *, calibrating: bool = False) -> Floats:
+        """A stray calibration row past the reach must not vouch for all the target rows there."""
+        beyond = self.reach if calibrating else _LARGEST_LOG
+        return np.exp(
+            np.clip(np.where(log_ratio > self.reach, beyond, log_ratio), -_LARGEST_LOG, _LARGEST_LOG)
+        )

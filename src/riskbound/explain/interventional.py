@@ -1,0 +1,51 @@
+"""Shapley values of any score, where a feature that is left out takes its value from a background row."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from riskbound._types import Floats, Table
+from riskbound.explain import cells
+from riskbound.explain.coalitions import Coalitions
+from riskbound.members.tables import count_rows, take_rows
+
+Score = Callable[[Table], Floats]
+Advance = Callable[[int], object]
+"""Told how many more rows are done."""
+
+_BATCH_CELLS = 1 << 21
+
+
+@dataclass(frozen=True, eq=False)
+class Interventional:
+    score: Score
+    background: Table
+    background_scores: Floats
+    coalitions: Coalitions
+
+    @property
+    def base_value(self) -> float:
+        return float(self.background_scores.mean())
+
+    def values(self, X: Table, advance: Advance, feature: int | None = None) -> Floats:
+        """(rows, features), or (rows, 1) for one feature, which takes a fraction of the work."""
+        coalitions = self.coalitions if feature is None else self.coalitions.only(feature)
+        batch = max(1, _BATCH_CELLS // X.shape[1])
+        step = max(1, batch // (len(coalitions) + coalitions.n_background))
+        values = np.empty((count_rows(X), len(coalitions.joined)))
+        for start in range(0, len(values), step):
+            rows = take_rows(X, slice(start, start + step))
+            values[start : start + step] = coalitions.values(self._scores(rows, coalitions, batch))
+            advance(count_rows(rows))
+        return values
+
+    def _scores(self, X: Table, coalitions: Coalitions, batch: int) -> Floats:
+        size, width = X.shape
+        scores = [self.score(X), np.tile(self.background_scores, (size, 1))]
+        pool, own = cells.stack(self.background, X), coalitions.n_background + np.arange(size)
+        for start in range(0, len(coalitions), batch):
+            span = slice(start, start + batch)
+            sources = np.where(coalitions.from_row(span)[:, None], own[:, None], coalitions.donor[span])
+            scores.append(self.score(cells.gather(pool, sources.reshape(width, -1))).reshape(size, -1))
+        return np.column_stack(scores)
