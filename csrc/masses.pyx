@@ -4,21 +4,12 @@ The lower side is the upper side of the mirrored problem, and negation is exact,
 """
 
 cimport cython
+from across_folds cimport LONG_RUN, select_among_few, select_among_many
 from driver cimport drive
 from libc.math cimport INFINITY, nextafter
+from libc.stdint cimport int64_t
 from libc.stdlib cimport free, malloc
-from runs cimport (
-    FEW_FOLDS,
-    LANES,
-    Bracket,
-    Run,
-    Side,
-    bracket,
-    count_inside_lanes,
-    last_mass_below,
-    select_across_runs,
-    select_in_bracket,
-)
+from runs cimport LANES, Lanes, Run, Side, key_of, last_mass_inside, search_lanes, weigh_beyond
 from selection cimport Items, allocate_items
 
 # A level such as 0.55 is a hair above its decimal value in binary, which must not cost a whole rank.
@@ -35,16 +26,20 @@ cpdef enum Measure:
     BELOW_UPPER_EDGE  # with the row's own weight shared between the two infinities
 
 
-cdef void sum_tails(const double* weights, Py_ssize_t size, double* tails) noexcept nogil:
-    """Compensated, so that a million equal weights still reach a whole-number rank exactly."""
+cdef Run index_run(
+    const double* scores, const double* weights, Py_ssize_t size, int64_t* keys, double* tails
+) noexcept nogil:
+    """Tail sums are compensated, so that a million equal weights still reach a whole-number rank exactly."""
     cdef Py_ssize_t i
     cdef double total = 0, lost = 0, rounded
     tails[size] = 0
     for i in range(size - 1, -1, -1):
+        keys[i] = key_of(scores[i])
         rounded = total + weights[i]
         lost += (max(total, weights[i]) - rounded) + min(total, weights[i])
         total = rounded
         tails[i] = max(tails[i + 1], total + lost)
+    return Run(scores, weights, keys, tails, size)
 
 
 @cython.final
@@ -54,6 +49,8 @@ cdef class SortedScores:
     cdef Side side
     cdef Run* runs
     cdef double* tails
+    cdef int64_t* keys
+    cdef int64_t* tail_keys  # of minus the weight strictly beyond each pooled score
     cdef object borrowed
 
     def __cinit__(
@@ -65,33 +62,29 @@ cdef class SortedScores:
         const double[::1] fold_weights,
         const Py_ssize_t[::1] starts,
     ):
-        cdef Py_ssize_t fold, start, size = scores.shape[0], count = starts.shape[0] - 1
-        self.borrowed = (scores, weights, folds, fold_scores)
+        cdef Py_ssize_t i, fold, start, size = scores.shape[0], count = starts.shape[0] - 1
+        self.borrowed = (scores, weights, folds, fold_scores, fold_weights)
         self.runs = <Run*>malloc(count * sizeof(Run))
         self.tails = <double*>malloc((2 * size + count + 1) * sizeof(double))
-        if self.runs == NULL or self.tails == NULL:
+        self.keys = <int64_t*>malloc(3 * size * sizeof(int64_t))
+        if self.runs == NULL or self.tails == NULL or self.keys == NULL:
             raise MemoryError()
-        sum_tails(&weights[0], size, self.tails)
-        self.side = Side(self.runs, count, Run(&scores[0], self.tails, size), &weights[0], &folds[0])
-        self.runs[0] = self.side.pooled
+        self.runs[0] = index_run(&scores[0], &weights[0], size, self.keys, self.tails)
+        self.side = Side(self.runs, count, self.runs[0], &folds[0])
+        self.tail_keys = self.keys + size
+        for i in range(size):
+            self.tail_keys[i] = key_of(0.0 - self.tails[i + 1])
         for fold in range(count if count > 1 else 0):
             start = starts[fold]
-            self.runs[fold] = Run(
-                &fold_scores[0] + start, self.tails + size + 1 + start + fold, starts[fold + 1] - start
+            self.runs[fold] = index_run(
+                &fold_scores[0] + start, &fold_weights[0] + start, starts[fold + 1] - start,
+                self.keys + 2 * size + start, self.tails + size + 1 + start + fold,
             )
-            sum_tails(&fold_weights[0] + start, self.runs[fold].size, <double*>self.runs[fold].tails)
 
     def __dealloc__(self):
         free(self.runs)
         free(self.tails)
-
-
-cdef struct Lanes:
-    # LANES test rows. A short batch repeats its last row.
-    Py_ssize_t count
-    Py_ssize_t[LANES] rows
-    double[LANES] scales
-    double[LANES] own_weights
+        free(self.keys)
 
 
 @cython.final
@@ -99,69 +92,60 @@ cdef class Job:
     """Test rows set against the masses. Index 0 is the lower side and 1 the upper."""
 
     cdef const Side* sides[2]
+    cdef const int64_t* tail_keys[2]
     cdef const double* centres[2]
     cdef const double* edges[2]
     cdef const double* scales
     cdef const double* weights
     cdef double unit, own_factor, total
     cdef Py_ssize_t folds, columns
-    cdef bint weighted
+    cdef bint weighted, long_runs
     cdef Measure measure
     cdef const double* levels
     cdef double* out
 
-    cdef inline void load(self, Lanes* lanes, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef inline void load(self, Lanes* lanes, int upper, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef Py_ssize_t lane, row
+        lanes.side, lanes.sign = self.sides[upper], 1 if upper else -1
         lanes.count = min(<Py_ssize_t>LANES, stop - start)
         for lane in range(LANES):
-            row = lanes.rows[lane] = min(start + lane, stop - 1)
+            row = min(start + lane, stop - 1)
+            lanes.centres[lane] = self.centres[upper] + row * self.folds
             lanes.scales[lane] = self.scales[row] if self.scales != NULL else 1.0
-            lanes.own_weights[lane] = self.own_factor * (
-                min(self.weights[row] / self.unit, OVERWHELMING) if self.weights != NULL else 1.0
-            )
 
-    cdef inline void weigh_beyond(self, int upper, const Lanes* lanes, double* weights) noexcept nogil:
-        """The weight of the masses strictly beyond each lane's edge on one side."""
-        cdef const Side* side = self.sides[upper]
-        cdef const double* centres = self.centres[upper]
-        cdef double sign = 1 if upper else -1
-        cdef Py_ssize_t lane, fold, folds = self.folds
+    cdef inline double own_weight(self, Py_ssize_t row) noexcept nogil:
+        if self.weights == NULL:
+            return self.own_factor
+        return self.own_factor * min(self.weights[row] / self.unit, OVERWHELMING)
+
+    cdef inline void weigh_outside(
+        self, int upper, Py_ssize_t start, Py_ssize_t stop, double* weights
+    ) noexcept nogil:
+        cdef Lanes lanes
+        cdef Py_ssize_t lane
         cdef double[LANES] edges
-        cdef double[LANES] fold_centres
-        cdef Py_ssize_t[LANES] inside
+        cdef Py_ssize_t[LANES] counts
+        self.load(&lanes, upper, start, stop)
         for lane in range(LANES):
-            weights[lane] = 0
-            edges[lane] = sign * self.edges[upper][lanes.rows[lane]]
+            edges[lane] = lanes.sign * self.edges[upper][min(start + lane, stop - 1)]
         if self.measure == LARGER_TAIL_AS_PRINTED:
             for lane in range(LANES):
-                edges[lane] = nextafter(
-                    last_mass_below(
-                        side, centres + lanes.rows[lane] * folds, sign, lanes.scales[lane], edges[lane]
-                    ),
-                    -INFINITY,
-                )
-        for fold in range(folds):
-            for lane in range(LANES):
-                fold_centres[lane] = sign * centres[lanes.rows[lane] * folds + fold]
-            count_inside_lanes(
-                side.runs[fold].scores, side.runs[fold].size, fold_centres, lanes.scales, edges, inside
-            )
-            for lane in range(LANES):
-                weights[lane] += side.runs[fold].tails[inside[lane]]
+                edges[lane] = last_mass_inside(&lanes, lane, nextafter(edges[lane], -INFINITY))
+                edges[lane] = nextafter(edges[lane], -INFINITY)
+        weigh_beyond(&lanes, edges, weights, counts, 0)
 
     cdef int measure_rows(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        cdef Lanes lanes
         cdef Py_ssize_t lane, row
         cdef double own, weight
         cdef double[LANES] below
         cdef double[LANES] above
         while start < stop:
-            self.load(&lanes, start, stop)
-            self.weigh_beyond(1, &lanes, above)
+            self.weigh_outside(1, start, stop, above)
             if self.measure != BELOW_UPPER_EDGE:
-                self.weigh_beyond(0, &lanes, below)
-            for lane in range(lanes.count):
-                row, own = start + lane, lanes.own_weights[lane]
+                self.weigh_outside(0, start, stop, below)
+            for lane in range(min(<Py_ssize_t>LANES, stop - start)):
+                row = start + lane
+                own = self.own_weight(row)
                 if self.measure == BELOW_UPPER_EDGE:
                     weight = max(self.total - above[lane], 0.0) + own / 2
                 else:
@@ -170,118 +154,73 @@ cdef class Job:
                     else:
                         weight = max(below[lane], above[lane])
                     if self.measure != LARGER_TAIL_AS_PRINTED and (
-                        self.edges[0][row] > -INFINITY or self.edges[1][row] < INFINITY
+                        (self.edges[0][row] > -INFINITY) | (self.edges[1][row] < INFINITY)
                     ):
                         weight += own
-                self.out[row] = min(weight / (self.total + own), 1.0)
+                weight /= self.total + own
+                self.out[row] = weight + (1 - weight) * (weight >= 1 - SLACK)  # folds' sums round on their own
             start += LANES
         return 0
 
     cdef inline void find_pooled(
-        self, const Side* side, double level, const Lanes* lanes, double* budgets, double* scores
+        self, int upper, double level, Py_ssize_t start, Py_ssize_t stop, double* budgets, double* scores
     ) noexcept nogil:
         """The weight that may lie beyond each lane's end, and the score that leaves so much, or inf."""
+        cdef const Run* pooled = &self.sides[upper].pooled
         cdef Py_ssize_t lane
-        cdef double own
-        cdef double[LANES] zeros
-        cdef double[LANES] minus_ones
-        cdef double[LANES] edges
+        cdef double own, share = min(1 - level + SLACK, 1 - SLACK)
+        cdef int64_t[LANES] wanted
         cdef Py_ssize_t[LANES] ranks
         for lane in range(LANES):
-            own = lanes.own_weights[lane]
-            budgets[lane] = min(1 - level + SLACK, 1 - SLACK) * (self.total + own) - own
-            zeros[lane], minus_ones[lane], edges[lane] = 0, -1, -budgets[lane]
-        count_inside_lanes(side.pooled.tails + 1, side.pooled.size - 1, zeros, minus_ones, edges, ranks)
+            own = self.own_weight(min(start + lane, stop - 1))
+            budgets[lane] = share * (self.total + own) - own
+            wanted[lane] = key_of(0.0 - budgets[lane]) - 1
+        search_lanes(self.tail_keys[upper], pooled.size, wanted, ranks)
         for lane in range(LANES):
-            scores[lane] = side.pooled.scores[ranks[lane]] if budgets[lane] >= 0 else INFINITY
-
-    cdef inline void select_across_folds(
-        self, int upper, const Lanes* lanes, const double* budgets, double* ends, Items items, Items spare
-    ) noexcept nogil:
-        """Turn each lane's pooled score into its end, where the folds have centres of their own."""
-        cdef const Side* side = self.sides[upper]
-        cdef double sign = 1 if upper else -1
-        cdef Py_ssize_t lane, fold, folds = self.folds
-        cdef const double* centres[LANES]
-        cdef Bracket[LANES] known
-        cdef double[LANES] fold_centres
-        cdef double[2][LANES] edges
-        cdef Py_ssize_t[2][LANES] counts
-        cdef Py_ssize_t[LANES][FEW_FOLDS] low
-        cdef Py_ssize_t[LANES][FEW_FOLDS] high
-        for lane in range(LANES):
-            centres[lane] = self.centres[upper] + lanes.rows[lane] * folds
-            if lane < lanes.count:
-                known[lane] = bracket(centres[lane], folds, sign, lanes.scales[lane], ends[lane])
-            else:
-                known[lane] = known[0]
-            edges[0][lane], edges[1][lane] = nextafter(known[lane].low, -INFINITY), known[lane].high
-        for fold in range(folds if folds <= FEW_FOLDS else 0):
-            for lane in range(LANES):
-                fold_centres[lane] = sign * centres[lane][fold]
-            count_inside_lanes(
-                side.runs[fold].scores, side.runs[fold].size, fold_centres, lanes.scales, edges[0], counts[0]
-            )
-            count_inside_lanes(
-                side.runs[fold].scores, side.runs[fold].size, fold_centres, lanes.scales, edges[1], counts[1]
-            )
-            for lane in range(LANES):
-                low[lane][fold], high[lane][fold] = counts[0][lane], counts[1][lane]
-        for lane in range(lanes.count):
-            if known[lane].low == known[lane].high:
-                ends[lane] = known[lane].low
-            elif folds <= FEW_FOLDS:
-                ends[lane] = max(
-                    known[lane].low,
-                    select_across_runs(
-                        side, centres[lane], sign, lanes.scales[lane], budgets[lane], low[lane], high[lane]
-                    ),
-                )
-            else:
-                ends[lane] = select_in_bracket(
-                    side, centres[lane], sign, lanes.scales[lane], budgets[lane], known[lane], items, spare
-                )
+            scores[lane] = pooled.scores[ranks[lane]] if ranks[lane] < pooled.size else INFINITY
 
     cdef int find_ends(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef Items items = Items(NULL, NULL), spare = items
         cdef double* block = NULL
+        cdef Py_ssize_t* counts = NULL
         cdef Py_ssize_t column
-        if self.folds > FEW_FOLDS:
-            block = allocate_items(self.sides[0].pooled.size, self.weighted, &items, &spare)
-            if block == NULL:
-                return 1
-        for column in range(self.columns):
-            self.find_column(column, start, stop, items, spare)
+        cdef bint failed = False
+        if self.folds > 1:
+            block = allocate_items(self.sides[0].pooled.size, self.weighted or self.long_runs, &items, &spare)
+            counts = <Py_ssize_t*>malloc((3 * LANES * self.folds if self.long_runs else 1) * sizeof(Py_ssize_t))
+            failed = block == NULL or counts == NULL
+        for column in range(0 if failed else self.columns):
+            self.find_column(column, start, stop, counts, items, spare)
         free(block)
-        return 0
+        free(counts)
+        return failed
 
     cdef void find_column(
-        self, Py_ssize_t column, Py_ssize_t start, Py_ssize_t stop, Items items, Items spare
+        self, Py_ssize_t column, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t* counts, Items items, Items spare
     ) noexcept nogil:
         cdef int upper = self.levels[column] > 0
-        cdef double sign = 1 if upper else -1, level = sign * self.levels[column]
-        cdef const double* centres = self.centres[upper]
-        cdef Py_ssize_t lane, row = start
+        cdef double level = abs(self.levels[column])
+        cdef Py_ssize_t lane
         cdef Lanes lanes
         cdef double[LANES] budgets
         cdef double[LANES] scores
         cdef double[LANES] ends
-        self.load(&lanes, row, stop)
-        self.find_pooled(self.sides[upper], level, &lanes, budgets, scores)
-        while row < stop:
-            self.load(&lanes, row, stop)
-            if self.weights != NULL:
-                self.find_pooled(self.sides[upper], level, &lanes, budgets, scores)
+        self.find_pooled(upper, level, start, stop, budgets, scores)
+        while start < stop:
+            self.load(&lanes, upper, start, stop)
             if self.folds == 1:
                 for lane in range(LANES):
-                    ends[lane] = sign * centres[lanes.rows[lane]] + lanes.scales[lane] * scores[lane]
+                    ends[lane] = lanes.sign * lanes.centres[lane][0] + lanes.scales[lane] * scores[lane]
+            elif self.long_runs:
+                select_among_few(&lanes, budgets, scores, ends, counts, items, spare)
             else:
-                for lane in range(LANES):
-                    ends[lane] = scores[lane]
-                self.select_across_folds(upper, &lanes, budgets, ends, items, spare)
+                for lane in range(lanes.count):
+                    ends[lane] = select_among_many(&lanes, lane, budgets[lane], scores[lane], items, spare)
             for lane in range(lanes.count):
-                self.out[(row + lane) * self.columns + column] = sign * ends[lane] + 0.0  # never -0.0
-            row += LANES
+                self.out[(start + lane) * self.columns + column] = lanes.sign * ends[lane] + 0.0  # never −0.0
+            start += LANES
+            if self.weights != NULL:
+                self.find_pooled(upper, level, start, stop, budgets, scores)
 
 
 cdef int run_measure(void* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
@@ -319,6 +258,7 @@ cdef class Masses:
     cdef Job prepare(self, Py_ssize_t rows, lower_centres, upper_centres, scales, weights):
         cdef Job job = Job.__new__(Job)
         job.sides[0], job.sides[1] = &self.lower.side, &self.upper.side
+        job.tail_keys[0], job.tail_keys[1] = self.lower.tail_keys, self.upper.tail_keys
         job.folds, job.total = self.upper.side.folds, self.upper.side.pooled.tails[0]
         job.weighted, job.unit, job.own_factor = self.weighted, self.unit, self.own_factor
         job.centres[0] = job.centres[1] = per_fold(lower_centres, rows, job.folds)
@@ -338,10 +278,11 @@ cdef class Masses:
             return
         cdef Job job = self.prepare(rows, lower_centres, upper_centres, scales, weights)
         job.columns, job.levels, job.out = out.shape[1], per_row(levels, out.shape[1]), &out[0, 0]
+        job.long_runs = job.sides[0].pooled.size >= LONG_RUN * job.folds
         if job.folds == 1:
             end_ns = 12 if self.weighted else 1.5
         else:
-            end_ns = 50.0 * job.folds if job.folds <= FEW_FOLDS else 500 + job.sides[0].pooled.size
+            end_ns = 50.0 * job.folds if job.long_runs else 500 + job.sides[0].pooled.size
         drive(run_ends, <void*>job, rows, end_ns * job.columns)
 
     def measure(

@@ -77,7 +77,7 @@ cdef inline void select_many(
     cdef Py_ssize_t larger, settled, top
     cdef double pivot
     cdef Partition parts
-    while count > 0:
+    while count > 0 and size > 0:
         pivot = choose_pivot(items.values, size)
         parts = partition(items, spare, size, pivot)
         items, spare = spare, items

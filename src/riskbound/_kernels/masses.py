@@ -67,5 +67,10 @@ def _sort(scores: Floats, weights: Floats | None, folds: Indices | None, n_folds
             scores, weights, np.zeros(1, np.intp), scores, weights, np.array([0, size], np.intp)
         )
     by_fold = np.argsort(folds.astype(np.min_scalar_type(n_folds)), kind="stable")  # small keys sort by radix
-    starts = np.concatenate([[0], np.cumsum(np.bincount(folds, minlength=n_folds))], dtype=np.intp)
-    return SortedScores(scores, weights, folds, scores[by_fold], weights[by_fold], starts)
+    run_scores, run_folds = scores[by_fold], folds[by_fold]
+    # Equal scores in a fold become one mass, or a search could not narrow down past them.
+    distinct = np.flatnonzero(np.append(True, (run_scores[1:] != run_scores[:-1]) | (np.diff(run_folds) > 0)))
+    starts = np.searchsorted(run_folds[distinct], np.arange(n_folds + 1))
+    return SortedScores(
+        scores, weights, folds, run_scores[distinct], np.add.reduceat(weights[by_fold], distinct), starts
+    )
