@@ -41,7 +41,9 @@ def as_vector(values: ArrayLike, name: str, length: int | None = None) -> Floats
 
 def as_finite(values: ArrayLike, name: str, length: int | None = None) -> Floats:
     """A vector of labels or predictions."""
-    return require_finite(as_vector(values, name, length), name)
+    vector = as_vector(values, name)
+    require_length(vector, name, length)
+    return require_finite(vector, name)
 
 
 def as_held_out(y_true: ArrayLike, y_pred: ArrayLike) -> tuple[Floats, Floats]:
@@ -68,7 +70,7 @@ def as_calibration_weights(values: ArrayLike, name: str, length: int | None = No
 
 
 def as_scale(values: ArrayLike, length: int) -> Floats:
-    scale = as_finite(values, "scale", length)
+    scale = require_finite(as_vector(values, "scale", length), "scale")
     refuse(scale <= 0, "scale", "zero or negative", "A scale is a typical error size: add a small floor.")
     return scale
 

@@ -108,9 +108,9 @@ def conformal_rank(level: float, size: int) -> int:
     return max(1, math.ceil((level - LEVEL_SLACK) * (size + 1)))
 
 
-def warn_if_infinite(intervals: Floats, explain: Callable[[], str]) -> None:
+def warn_if_infinite(intervals: Floats, explain: Callable[[], str], stacklevel: int = 3) -> None:
     if not all_finite(intervals):
-        warnings.warn(f"Some intervals are infinite. {explain()}", InfiniteIntervalWarning, stacklevel=4)
+        warnings.warn(f"Some intervals are infinite. {explain()}", InfiniteIntervalWarning, stacklevel=stacklevel)
 
 
 def design_effect(scores: Floats, groups: Indices | None) -> float:

@@ -95,11 +95,12 @@ class Relative(Tolerance, stored_as="relative"):
         self.derive(size=size, of=of)
 
     def band(self, y_pred: Floats, X: Table = None) -> tuple[Floats, Floats]:
+        # 0.57 × 100 is below 57, and 115 / 1.15 above 100. The slack keeps a label on the edge inside.
+        size = self.size * _ROUNDING
         if self.of == "prediction":
-            margin = self.size * np.abs(y_pred)
+            margin = size * np.abs(y_pred)
             return y_pred - margin, y_pred + margin
-        # Division rounds: 115 / 1.15 is above 100. The slack keeps a label on the edge inside.
-        near, far = y_pred / ((1 + self.size) * _ROUNDING), y_pred / ((1 - self.size) / _ROUNDING)
+        near, far = y_pred / ((1 + size) * _ROUNDING), y_pred / ((1 - size) / _ROUNDING)
         return np.minimum(near, far), np.maximum(near, far)
 
     def resized(self, size: float) -> "Relative":
@@ -144,7 +145,7 @@ class CustomBand(Tolerance):
 
 
 ToleranceLike: TypeAlias = float | Tolerance | BandFunction
-_ROUNDING = 1 + 2 * np.finfo(float).eps
+_ROUNDING = 1 + 2.0**-51
 
 
 def as_tolerance(tolerance: Any) -> Tolerance:

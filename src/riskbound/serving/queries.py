@@ -24,7 +24,7 @@ def ask(
 def intervals(scorer: IntervalScorer, X: Table, confidence_level: float | Sequence[float]) -> Floats:
     levels = checks.as_levels(confidence_level, "confidence_level")
     found = ask(scorer, X, lambda placed: scorer.interval(placed, levels))
-    warn_if_infinite(found, lambda: scorer.explain_infinite(max(levels)))
+    warn_if_infinite(found, lambda: scorer.explain_infinite(max(levels)), stacklevel=4)
     return found[:, :, 0] if checks.is_single(confidence_level) else found
 
 
