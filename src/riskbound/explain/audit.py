@@ -11,6 +11,7 @@ from riskbound._types import Flags, Floats, Model, Table
 from riskbound.estimators.design import learn_design
 from riskbound.explain.conditional import Conditional, conditional_transform
 from riskbound.members.dataset import Dataset
+from riskbound.members.encoding import LARGEST_FLOAT32
 from riskbound.members.features import Features
 from riskbound.members.training import Sample, Trainer
 from riskbound.serving.ratios import Design
@@ -113,5 +114,5 @@ def _held_out_auc(trainer: Trainer) -> float:
 def _unclipped(design: Design) -> Design:
     """The auditor is meant to be asked about rows far from the background."""
     limits = design.limits.copy()
-    limits[0], limits[1] = -np.inf, np.inf
+    limits[0], limits[1] = -LARGEST_FLOAT32, LARGEST_FLOAT32
     return replace(design, limits=limits)
