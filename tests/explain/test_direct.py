@@ -37,6 +37,12 @@ def test_values_match_enumeration(width):
     np.testing.assert_allclose(explanation.base_values, margins(gate, X[:7]).mean())
 
 
+def test_a_small_background_stands_for_the_whole():
+    gate, X = small_gate(LinearRegression())
+    fitted = rb.RejectionExplainer(gate, background_size=20).fit(X)
+    assert fitted.base_value_ == pytest.approx(margins(gate, X).mean(), abs=0.05 * margins(gate, X).std())
+
+
 def test_sampled_values_approach_exact_ones():
     gate, X = small_gate(width=9)
     exact, coarse, fine = (
@@ -103,7 +109,7 @@ def test_one_features_coalitions_give_its_value(width, rng):
         return np.sin((X * weights).sum(axis=1))
 
     shapley = interventional.Interventional(score, rows[:5], score(rows[:5]), plan)
-    alone = [shapley.values(rows[5:], int, feature) for feature in range(width)]
+    alone = [shapley.values(rows[5:], int, [feature]) for feature in range(width)]
     np.testing.assert_allclose(np.hstack(alone), shapley.values(rows[5:], int), atol=1e-14)
 
 

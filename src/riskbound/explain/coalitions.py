@@ -41,10 +41,10 @@ class Coalitions:
         gains = scores.take(self.joined, axis=1) - scores.take(self.left, axis=1)
         return (gains * self.weights).sum(axis=2)
 
-    def only(self, feature: int) -> Self:
-        """Those that one feature's value needs."""
+    def only(self, features: list[int]) -> Self:
+        """Those that some features' values need."""
         ends = 1 + self.n_background
-        places = np.stack([self.joined[[feature]], self.left[[feature]]])
+        places = np.stack([self.joined[features], self.left[features]])
         kept = np.unique(places[places >= ends]) - ends
         joined, left = np.where(places < ends, places, ends + np.searchsorted(kept, places - ends))
         needed = {name: getattr(self, name)[kept] for name in ("order", "step", "donor")}

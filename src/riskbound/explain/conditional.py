@@ -28,8 +28,8 @@ class Conditional:
     """(features, inputs): from centred inputs to values."""
     base_value: float
 
-    def values(self, X: Table, advance: Advance, feature: int | None = None) -> Floats:
-        transform = self.transform if feature is None else self.transform[[feature]]
+    def values(self, X: Table, advance: Advance, features: list[int] | None = None) -> Floats:
+        transform = self.transform if features is None else self.transform[features]
         # Unlike BLAS, einsum rounds a row in the same way however many there are.
         values = np.einsum("ri,fi->rf", np.subtract(self.inputs(X), self.mean, order="C"), transform)
         advance(len(values))

@@ -13,12 +13,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
 from tqdm.auto import tqdm
 
-from riskbound._types import Model, Table
+from riskbound._types import Floats, Model, Table
 from riskbound.arrays.checks import require_choice
 from riskbound.estimators.base import as_generator
 from riskbound.explain import cells, display
 from riskbound.explain.audit import Audit, require_both_decisions
-from riskbound.explain.coalitions import plan
 from riskbound.explain.conditional import Conditional
 from riskbound.explain.impact import ExplainedShift, ShiftImpact
 from riskbound.explain.interventional import Advance, Interventional, Score
@@ -46,6 +45,12 @@ class _Fitted:
         values, base_value = self.shapley.values(X, advance), self.shapley.base_value
         return display.as_explanation(values, base_value, self.score(X), cells.as_array(X), self.names)
 
+    def impact(self, moved: Table, position: int, before: Floats, advance: Advance) -> tuple[float, ...]:
+        """How far one feature's values have moved, and the shares that the gate and the auditor now reject."""
+        after = self.shapley.values(moved, advance, [position])[:, 0]
+        expected = math.nan if self.audit is None else _rejected(self.audit.score(moved))
+        return wasserstein_distance(before, after), _rejected(self.margin(moved)), expected
+
     def accepted_rows(self, X: Table) -> Table:
         X = self.margin.match(X)
         accepted = np.flatnonzero(self.margin(X) >= 0)
@@ -72,7 +77,8 @@ class RejectionExplainer:
         That classifier; by default, logistic regression. It is given standardised numbers, and indicators of
         categories and gaps. A linear one gets full conditional values, and any other interventional ones.
     background_size
-        How many background rows, at most, stand in for the features left out of a coalition.
+        How many background rows, at most, stand in for the features left out of a coalition. They are
+        taken at even quantiles of the margin.
     n_evaluations
         How many mixed rows to score for each row explained. Values are exact if that covers every coalition.
         Otherwise orders of the features are sampled, at least one and its reverse for each background row.
@@ -84,7 +90,7 @@ class RejectionExplainer:
     Attributes
     ----------
     base_value_
-        The background's mean margin. A row's values add up to the difference between its own and this.
+        Those rows' mean margin. A row's values add up to the difference between its own and this.
     auditor_, auc_
         The fitted auditor, and its cross-validated AUC on the background. None for "direct".
     """
@@ -119,7 +125,8 @@ class RejectionExplainer:
             raise ValueError("The background has no rows. Give rows like those that the gate will see.")
         audit = Audit.learn(self.auditor, X, margin(X) >= 0, rng) if self.method == "audit" else None
         score = margin if audit is None else audit.score
-        shapley = (audit and audit.as_linear(X, rng)) or self._interventional(score, X, rng)
+        linear = None if audit is None else audit.as_linear(X, rng)
+        shapley = linear or Interventional.learn(score, X, self.background_size, self.n_evaluations, rng)
         self._fitted = _Fitted(margin, audit, score, shapley, Shifts.learn(X, margin.schema.names, rng))
         return self
 
@@ -162,17 +169,12 @@ class RejectionExplainer:
         fitted = self._current()
         X, shifts = fitted.accepted_rows(X), fitted.shifts
         positions = shifts.positions(features)
-        figures = []
-        with self._progress(2 * len(positions) * count_rows(X)) as bar:
-            for position in positions:
-                moved = shifts.apply(X, [position], shift, noise)
-                before, after = (
-                    fitted.shapley.values(rows, bar.update, position)[:, 0] for rows in (X, moved)
-                )
-                expected = math.nan if fitted.audit is None else np.mean(fitted.score(moved) < 0)
-                figures.append(
-                    (wasserstein_distance(before, after), np.mean(fitted.margin(moved) < 0), expected)
-                )
+        with self._progress((1 + len(positions)) * count_rows(X)) as bar:
+            before = fitted.shapley.values(X, bar.update, positions)
+            figures = [
+                fitted.impact(shifts.apply(X, [position], shift, noise), position, values, bar.update)
+                for position, values in zip(positions, before.T, strict=True)
+            ]
         distance, rejected, auditor_rejected = np.array(figures).T
         order = np.argsort(-distance, kind="stable")
         return ShiftImpact(
@@ -193,7 +195,7 @@ class RejectionExplainer:
         moved = fitted.shifts.apply(X, positions, shift, noise)
         with self._progress(2 * count_rows(X)) as bar:
             before, after = fitted.explain(X, bar.update), fitted.explain(moved, bar.update)
-        rejected = float(np.mean(fitted.margin(moved) < 0))
+        rejected = _rejected(fitted.margin(moved))
         return ExplainedShift(tuple(fitted.names), tuple(positions), before, after, rejected)
 
     def audit_auc(self, X: Table) -> float:
@@ -227,11 +229,6 @@ class RejectionExplainer:
         if self.method == "direct" and self.auditor is not None:
             raise ValueError('method="direct" uses no auditor. Leave it out, or choose method="audit".')
 
-    def _interventional(self, score: Score, X: Table, rng: np.random.Generator) -> Interventional:
-        background = cells.sample(X, self.background_size, rng)
-        coalitions = plan(X.shape[1], count_rows(background), self.n_evaluations, rng)
-        return Interventional(score, background, score(background), coalitions)
-
     def _current(self) -> _Fitted:
         if self._fitted is None:
             raise NotFittedError("This RejectionExplainer is not fitted yet. Call fit with background rows.")
@@ -239,6 +236,10 @@ class RejectionExplainer:
 
     def _progress(self, rows: int) -> tqdm:
         return tqdm(desc="Explaining", total=rows, unit="row", delay=_QUIET_SECONDS, disable=not self.verbose)
+
+
+def _rejected(margins: Floats) -> float:
+    return float(np.mean(margins < 0))
 
 
 def _require_count(value: Any, name: str) -> None:

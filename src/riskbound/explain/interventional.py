@@ -7,7 +7,7 @@ import numpy as np
 
 from riskbound._types import Floats, Table
 from riskbound.explain import cells
-from riskbound.explain.coalitions import Coalitions
+from riskbound.explain.coalitions import Coalitions, plan
 from riskbound.members.tables import count_rows, take_rows
 
 Score = Callable[[Table], Floats]
@@ -15,6 +15,7 @@ Advance = Callable[[int], object]
 """Told how many more rows are done."""
 
 _BATCH_CELLS = 1 << 21
+_MOST_CANDIDATES = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,13 +25,24 @@ class Interventional:
     background_scores: Floats
     coalitions: Coalitions
 
+    @classmethod
+    def learn(
+        cls, score: Score, X: Table, size: int, budget: int, rng: np.random.Generator
+    ) -> "Interventional":
+        """Keeps rows at even quantiles of the score. It is heavy-tailed, and a random few would stand for it badly."""
+        X = cells.sample(X, max(size, _MOST_CANDIDATES), rng)
+        scores, size = score(X), min(size, count_rows(X))
+        ranked = np.lexsort((rng.random(len(scores)), scores))
+        kept = np.sort(ranked[((np.arange(size) + 0.5) * len(scores) / size).astype(int)])
+        return cls(score, take_rows(X, kept), scores[kept], plan(X.shape[1], size, budget, rng))
+
     @property
     def base_value(self) -> float:
         return float(self.background_scores.mean())
 
-    def values(self, X: Table, advance: Advance, feature: int | None = None) -> Floats:
-        """(rows, features), or (rows, 1) for one feature, which takes a fraction of the work."""
-        coalitions = self.coalitions if feature is None else self.coalitions.only(feature)
+    def values(self, X: Table, advance: Advance, features: list[int] | None = None) -> Floats:
+        """(rows, features). Asking for a few features takes a fraction of the work."""
+        coalitions = self.coalitions if features is None else self.coalitions.only(features)
         batch = max(1, _BATCH_CELLS // X.shape[1])
         step = max(1, batch // (len(coalitions) + coalitions.n_background))
         values = np.empty((count_rows(X), len(coalitions.joined)))
