@@ -1,8 +1,7 @@
 """XGBoost goes left if float32(x) < t, sends a category in the set right, and adds leaves in float32."""
 
 import json
-import re
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from riskbound._types import Model
 from riskbound.members.encoding import Encoding, Label
 from riskbound.members.intake import Intake
 from riskbound.members.readers.reading import Nodes, Reading, Unfusable, bit_sets, float32_below, rounding_to
+from riskbound.members.readers.ubjson import decode
 
 LINKS = {
     **dict.fromkeys(["reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror"], "identity"),
@@ -18,12 +18,10 @@ LINKS = {
     **dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie", "survival:cox"], "exp"),
     **dict.fromkeys(["reg:logistic", "binary:logistic"], "logistic"),
 }
-STATISTICS = re.compile(rb'"(?:base_weights|loss_changes|parents|sum_hessian)":\[[^\]]*\],')
-"""Of training. Parsing them would take most of the time."""
 
 
 def read_xgboost(model: Model) -> Reading:
-    learner = json.loads(STATISTICS.sub(b"", model.get_booster().save_raw("json")))["learner"]
+    learner = decode(bytes(model.get_booster().save_raw("ubj")))["learner"]
     booster, objective = learner["gradient_booster"], learner["objective"]["name"]
     if booster["name"] == "gblinear":
         raise Unfusable("XGBoost's gblinear booster has no trees")
@@ -49,7 +47,7 @@ def read_xgboost(model: Model) -> Reading:
 
 def _nodes(trees: list[dict[str, Any]], weights: list[float]) -> Nodes:
     def column(name: str, dtype: type) -> np.ndarray:
-        return np.fromiter(chain.from_iterable(tree[name] for tree in trees), dtype)
+        return np.concatenate([tree[name] for tree in trees], dtype=dtype, casting="unsafe")
 
     counts = [len(tree["left_children"]) for tree in trees]
     left, right = column("left_children", np.int32), column("right_children", np.int32)
@@ -88,9 +86,10 @@ def _categories(forest: dict[str, Any], width: int) -> tuple[tuple[Label, ...] |
 
 
 def _labels(column: dict[str, Any]) -> tuple[Label, ...] | None:
+    values = np.asarray(column["values"]).tolist()
     if "offsets" not in column:
-        return tuple(column["values"])
-    if min(column["values"], default=0) < 0:
+        return tuple(values)
+    if min(values, default=0) < 0:
         raise Unfusable("XGBoost does not keep category labels outside ASCII intact")
-    text = bytes(column["values"]).decode()
+    text = bytes(values).decode()
     return tuple(text[start:stop] for start, stop in pairwise(column["offsets"])) or None
