@@ -9,7 +9,7 @@ from driver cimport drive
 from libc.math cimport INFINITY, nextafter
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free, malloc
-from runs cimport LANES, Lanes, Run, Side, key_of, last_mass_inside, search_lanes, weigh_beyond
+from runs cimport LANES, Lanes, Run, Side, count_inside, key_of, last_mass_inside, search_lanes, weigh_beyond
 from selection cimport Items, allocate_items
 
 # A level such as 0.55 is a hair above its decimal value in binary, which must not cost a whole rank.
@@ -134,15 +134,45 @@ cdef class Job:
                 edges[lane] = nextafter(edges[lane], -INFINITY)
         weigh_beyond(&lanes, edges, weights, counts, 0)
 
+    cdef inline void weigh_outside_nearer(self, Py_ssize_t start, Py_ssize_t stop, double* weights) noexcept nogil:
+        """The larger tail in one search, where both sides have the same single run: it is the nearer edge's."""
+        cdef const Run* run = self.sides[1].runs
+        cdef Lanes lanes
+        cdef Py_ssize_t lane, row
+        cdef int upper
+        cdef double[2] centres, edges
+        cdef double[LANES] near_centres, near_edges, far_centres, far_edges
+        cdef Py_ssize_t[LANES] counts
+        self.load(&lanes, 1, start, stop)
+        for lane in range(LANES):
+            row = min(start + lane, stop - 1)
+            centres[0], centres[1] = -self.centres[0][row], self.centres[1][row]
+            edges[0], edges[1] = -self.edges[0][row], self.edges[1][row]
+            upper = edges[1] - centres[1] < edges[0] - centres[0]
+            near_centres[lane], near_edges[lane] = centres[upper], edges[upper]
+            far_centres[lane], far_edges[lane] = centres[1 - upper], edges[1 - upper]
+            lanes.centres[lane] = &near_centres[lane]
+        weigh_beyond(&lanes, near_edges, weights, counts, 0)
+        for lane in range(LANES):  # rounding can put a mass beyond the far edge only
+            if far_centres[lane] + lanes.scales[lane] * run.scores[max(counts[lane] - 1, 0)] > far_edges[lane]:
+                if counts[lane]:
+                    counts[lane] = count_inside(run, far_centres[lane], lanes.scales[lane], far_edges[lane])
+                    weights[lane] = run.tails[counts[lane]]
+
     cdef int measure_rows(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef Py_ssize_t lane, row
         cdef double own, weight
-        cdef double[LANES] below
-        cdef double[LANES] above
+        cdef double[LANES] below, above
+        cdef bint mirrored = self.measure == LARGER_TAIL and self.folds == 1 and self.sides[0] == self.sides[1]
+        for lane in range(LANES):
+            below[lane] = 0
         while start < stop:
-            self.weigh_outside(1, start, stop, above)
-            if self.measure != BELOW_UPPER_EDGE:
-                self.weigh_outside(0, start, stop, below)
+            if mirrored:
+                self.weigh_outside_nearer(start, stop, above)
+            else:
+                self.weigh_outside(1, start, stop, above)
+                if self.measure != BELOW_UPPER_EDGE:
+                    self.weigh_outside(0, start, stop, below)
             for lane in range(min(<Py_ssize_t>LANES, stop - start)):
                 row = start + lane
                 own = self.own_weight(row)
@@ -206,6 +236,9 @@ cdef class Job:
         cdef double[LANES] scores
         cdef double[LANES] ends
         self.find_pooled(upper, level, start, stop, budgets, scores)
+        if self.folds == 1 and self.weights == NULL:
+            self.shift_column(column, start, stop, scores[0] if upper else -scores[0])
+            return
         while start < stop:
             self.load(&lanes, upper, start, stop)
             if self.folds == 1:
@@ -221,6 +254,17 @@ cdef class Job:
             start += LANES
             if self.weights != NULL:
                 self.find_pooled(upper, level, start, stop, budgets, scores)
+
+    cdef inline void shift_column(
+        self, Py_ssize_t column, Py_ssize_t start, Py_ssize_t stop, double margin
+    ) noexcept nogil:
+        """Unweighted split conformal: one score serves every row."""
+        cdef const double* centres = self.centres[self.levels[column] > 0]
+        cdef const double* scales = self.scales
+        cdef double* out = self.out + column
+        cdef Py_ssize_t row, step = self.columns
+        for row in range(start, stop):
+            out[row * step] = centres[row] + (scales[row] * margin if scales != NULL else margin)
 
 
 cdef int run_measure(void* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
@@ -280,7 +324,7 @@ cdef class Masses:
         job.columns, job.levels, job.out = out.shape[1], per_row(levels, out.shape[1]), &out[0, 0]
         job.long_runs = job.sides[0].pooled.size >= LONG_RUN * job.folds
         if job.folds == 1:
-            end_ns = 12 if self.weighted else 1.5
+            end_ns = 10 if self.weighted else 1
         else:
             end_ns = 50.0 * job.folds if job.long_runs else 500 + job.sides[0].pooled.size
         drive(run_ends, <void*>job, rows, end_ns * job.columns)

@@ -143,6 +143,18 @@ def test_results_are_bit_identical_for_any_threads_and_chunks(n_folds, rows, wei
     np.testing.assert_array_equal(results(slice(13, 50)), serial[13:50])
 
 
+def test_masses_that_round_onto_an_edge_are_counted_as_float64_computes_them(rng):
+    scores, centres = rng.integers(0, 30, 200) / 10, rng.integers(-99, 99, 3000) / 10
+    margins = rng.choice(scores, 3000)
+    found = rb.Calibration(scores, 0 * scores).miscoverage(
+        centres, centres - margins, (centres + margins).round(1)
+    )
+    below = (centres[:, None] - scores < (centres - margins)[:, None]).sum(axis=1)
+    above = (centres[:, None] + scores > (centres + margins).round(1)[:, None]).sum(axis=1)
+    assert (below != above).any()
+    np.testing.assert_array_equal(found, (np.maximum(below, above) + 1) / 201)
+
+
 def test_a_small_tail_keeps_its_digits():
     calibration = rb.Calibration([1, 2, 3], [0, 0, 0], weights=[1, 1, 1e-30])
     assert calibration.miscoverage([0], -2.5, 2.5, weights=[0]) == pytest.approx(5e-31, rel=1e-12, abs=0)

@@ -41,9 +41,10 @@ class MassKernel:
         lower = upper if lower_scores is upper_scores else _sort(lower_scores, relative, folds, n_folds)
         self._masses = Masses(lower, upper, weights is not None, unit, own_factor)
 
-    def ends(self, centres: Centres, levels: Floats) -> Floats:
+    def ends(self, centres: Centres, levels: Floats, out: Floats | None = None) -> Floats:
         """(rows, levels): upper ends, and lower ends where a level is negated."""
-        out = np.empty((len(centres.upper), len(levels)))
+        if out is None:
+            out = np.empty((len(centres.upper), len(levels)))
         self._masses.ends(*centres, levels, out)
         return out
 

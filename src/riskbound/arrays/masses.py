@@ -1,5 +1,6 @@
 """One calibration for split conformal, CV+ and jackknife+: held-out scores from 1, K or n models."""
 
+import functools
 import math
 import warnings
 from collections.abc import Callable, Sequence
@@ -56,10 +57,12 @@ class PointMasses(Part, stored_as="masses"):
         arguments = (self.weights, self.folds, self.n_folds, self.own_factor)
         self.derive(_kernel=MassKernel(lower_scores, self.scores, *arguments))
 
-    def interval(self, centres: Centres, levels: Sequence[float]) -> Floats:
+    def interval(self, centres: Centres, levels: Sequence[float], out: Floats | None = None) -> Floats:
         """(rows, 2, levels), by Equation 4."""
-        sides = [(1 + level) / 2 for level in levels] if self.signed else levels
-        ends = self._kernel.ends(centres, np.array([*(-level for level in sides), *sides]))
+        shape = len(centres.upper), 2 * len(levels)
+        ends = self._kernel.ends(
+            centres, _sides(tuple(levels), self.signed), None if out is None else out.reshape(shape)
+        )
         return ends.reshape(len(ends), 2, len(levels))
 
     def miscoverage(self, centres: Centres, lower: Floats, upper: Floats, rule: str = "exact") -> Floats:
@@ -103,6 +106,13 @@ class PointMasses(Part, stored_as="masses"):
         )
 
 
+@functools.lru_cache(maxsize=64)
+def _sides(levels: tuple[float, ...], signed: bool) -> Floats:
+    """The kernel's levels for the lower ends and then the upper. Building them costs as much as scoring a row."""
+    each = (1 + np.array(levels)) / 2 if signed else np.array(levels)
+    return np.concatenate([-each, each])
+
+
 def conformal_rank(level: float, size: int) -> int:
     """⌈level × (size + 1)⌉, for the level's decimal value."""
     return max(1, math.ceil((level - LEVEL_SLACK) * (size + 1)))
@@ -110,7 +120,9 @@ def conformal_rank(level: float, size: int) -> int:
 
 def warn_if_infinite(intervals: Floats, explain: Callable[[], str], stacklevel: int = 3) -> None:
     if not all_finite(intervals):
-        warnings.warn(f"Some intervals are infinite. {explain()}", InfiniteIntervalWarning, stacklevel=stacklevel)
+        warnings.warn(
+            f"Some intervals are infinite. {explain()}", InfiniteIntervalWarning, stacklevel=stacklevel
+        )
 
 
 def design_effect(scores: Floats, groups: Indices | None) -> float:

@@ -98,14 +98,18 @@ class IntervalScorer(Part, stored_as="intervals"):
         segments = None if self.by is None else segments_of(rows, self.by)
         return Placed(rows, prediction, Centres(lower, upper, scale, weights), segments)
 
-    def interval(self, placed: Placed, levels: Sequence[float]) -> Floats:
-        everything = np.inf if placed.segments is None else np.outer([-np.inf, np.inf], np.ones(len(levels)))
-        intervals = self.scores.ask(
-            lambda masses, centres: masses.interval(centres, levels),
-            placed.segments,
-            everything,
-            placed.centres,
-        )
+    def interval(self, placed: Placed, levels: Sequence[float], out: Floats | None = None) -> Floats:
+        if placed.segments is None:
+            intervals = self.scores.masses[0].interval(placed.centres, levels, out)
+        else:
+            everything = np.outer([-np.inf, np.inf], np.ones(len(levels)))
+            intervals = self.scores.ask(
+                lambda masses, centres: masses.interval(centres, levels),
+                placed.segments,
+                everything,
+                placed.centres,
+                out=out,
+            )
         return intervals if self.quantile_pair is None else close_if_empty(intervals)
 
     def miscoverage(self, placed: Placed, lower: Floats, upper: Floats, rule: str = "exact") -> Floats:

@@ -42,11 +42,12 @@ class Mondrian(Part, stored_as="mondrian"):
         unseen: float | Floats,
         centres: Centres,
         *per_row: Floats,
+        out: Floats | None = None,
     ) -> Floats:
         """`question(masses, centres, *per_row)` for each segment's rows, and `unseen` where it has none."""
         if segments is None:
             return question(self.masses[0], centres, *per_row)
-        answers = np.empty((len(centres.upper), *np.shape(unseen)))
+        answers = np.empty((len(centres.upper), *np.shape(unseen))) if out is None else out
         for label, picked in segments.items():
             masses = self.by_label.get(stored_label(label))
             if masses is None:

@@ -10,7 +10,7 @@ from riskbound.arrays import checks
 from riskbound.arrays.masses import warn_if_infinite
 from riskbound.members.tables import count_rows
 from riskbound.serving.intervals import IntervalScorer, Placed
-from riskbound.serving.rows import stream_one
+from riskbound.serving.rows import chunks, stream_one
 
 
 def ask(
@@ -23,7 +23,11 @@ def ask(
 
 def intervals(scorer: IntervalScorer, X: Table, confidence_level: float | Sequence[float]) -> Floats:
     levels = checks.as_levels(confidence_level, "confidence_level")
-    found = ask(scorer, X, lambda placed: scorer.interval(placed, levels))
+    found = np.empty((count_rows(X), 2, len(levels)))
+    for chunk in chunks(
+        X, scorer.chunk_rows
+    ):  # written in place: a copy would cost as much as a linear model
+        scorer.interval(scorer.place(chunk), levels, found[chunk.span])
     warn_if_infinite(found, lambda: scorer.explain_infinite(max(levels)), stacklevel=4)
     return found[:, :, 0] if checks.is_single(confidence_level) else found
 
