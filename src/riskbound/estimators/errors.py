@@ -1,43 +1,80 @@
 """Learns how large a model's error is, from errors on rows that it did not train on."""
 
+from dataclasses import replace
+
 import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 
 from riskbound._kernels.threads import thread_count
-from riskbound._types import Floats, Table
+from riskbound._types import Floats, Indices, Table
+from riskbound.estimators.correction import can_correct, learn_correction
+from riskbound.members.base import Members
+from riskbound.members.dataset import Dataset
 from riskbound.members.features import Features
 from riskbound.members.fuse import fuse
-from riskbound.members.tables import take_rows
 from riskbound.serving.scales import ErrorInputs, LearnedScale
+from riskbound.serving.uncertainty import LearnedError
 
 _MOST_ROWS = 50_000
-_FLOOR = 0.02  # of the mean error, so that no row's scale is zero
+_MOST_CELLS = 20_000_000
+_FLOOR = 0.005  # of the mean error, so that no row's scale is zero
+_NORMAL_ROOT = 0.8222  # the mean of √|z|, so that the scale of normal errors is their standard deviation
 
 
-def learn_scale(
-    X: Table, y: Floats, prediction: Floats, rng: np.random.Generator, variance: Floats | None = None
-) -> LearnedScale:
-    """`prediction` is held out, and `variance` is that of the members behind it."""
-    if len(y) > _MOST_ROWS:
-        rows = rng.choice(len(y), _MOST_ROWS, replace=False)
-        return learn_scale(
-            take_rows(X, rows), y[rows], prediction[rows], rng, None if variance is None else variance[rows]
-        )
-    errors = np.abs(y - prediction)
-    inputs = ErrorInputs(Features.learn(X), float(np.median(prediction)), typical_error(y, prediction))
-    matrix = inputs.join(inputs.features.matrix(X), prediction, variance)
-    forest = ExtraTreesRegressor(
-        n_estimators=64,
-        min_samples_leaf=10,
-        max_leaf_nodes=200,
-        max_features=0.5,
-        n_jobs=thread_count(),
-        random_state=int(rng.integers(2**31 - 1)),
-    )
-    forest.fit(matrix, errors / inputs.unit).set_params(n_jobs=None)
-    return LearnedScale(inputs, fuse([forest], matrix), _FLOOR)
+def learn_scale(X: Table, y: Floats, prediction: Floats, rng: np.random.Generator) -> LearnedScale:
+    """For one model, whose `prediction` is held out."""
+    inputs, data, rows = _encode(Dataset(X, y), prediction, rng)
+    return _fit_scale(inputs, data, prediction[rows], (), rng)
+
+
+def learn_ensemble_error(
+    members: Members, data: Dataset, mean: Floats, variance: Floats, correct: bool, rng: np.random.Generator
+) -> LearnedError:
+    """`mean` and `variance` are out of bag. With `correct`, the mean is improved first where it can be."""
+    inputs, data, rows = _encode(data, mean, rng)
+    mean, variance = mean[rows], variance[rows]
+    spread = np.sqrt(variance) / inputs.unit
+    if not (correct and can_correct(data)):
+        return LearnedError(members, _fit_scale(inputs, data, mean, (spread,), rng))
+    correction, shift, gap = learn_correction(inputs, data, mean, variance, rng)
+    scale = _fit_scale(inputs, data, correction.apply(mean, shift * inputs.unit), (spread, gap), rng)
+    return LearnedError(members, scale, correction=correction)
 
 
 def typical_error(y: Floats, prediction: Floats) -> float:
     """The mean absolute error, kept clear of zero for a model that makes none."""
     return max(float(np.abs(y - prediction).mean()), 1e-12 * float(np.std(prediction))) or 1.0
+
+
+def _encode(
+    data: Dataset, prediction: Floats, rng: np.random.Generator
+) -> tuple[ErrorInputs, Dataset, Indices]:
+    """As many rows as are worth learning from, with X as numbers, and which rows those are."""
+    features = Features.learn(data.X)
+    most = min(_MOST_ROWS, _MOST_CELLS // max(features.encoding.width, 1) + 1)
+    rows = np.arange(len(data)) if len(data) <= most else rng.choice(len(data), most, replace=False)
+    data, prediction = data.take(rows), prediction[rows]
+    inputs = ErrorInputs(features, float(np.median(prediction)), typical_error(data.y, prediction))
+    return inputs, replace(data, X=features.matrix(data.X)), rows
+
+
+def _fit_scale(
+    inputs: ErrorInputs,
+    data: Dataset,
+    prediction: Floats,
+    hints: tuple[Floats, ...],
+    rng: np.random.Generator,
+) -> LearnedScale:
+    matrix = inputs.join(data.X, prediction, *hints)
+    forest = ExtraTreesRegressor(
+        n_estimators=32,
+        min_samples_leaf=5,
+        max_leaf_nodes=256,  # the most that the byte-bin kernel takes
+        max_features=min(matrix.shape[1], max(24, matrix.shape[1] // 3)),
+        n_jobs=thread_count(),
+        random_state=int(rng.integers(2**31 - 1)),
+    )
+    # Roots, because one wild error would otherwise set the scale of all its neighbours.
+    roots = np.sqrt(np.abs(data.y - prediction) / inputs.unit) / _NORMAL_ROOT
+    forest.fit(matrix, roots).set_params(n_jobs=None)
+    return LearnedScale(inputs, fuse([forest], matrix), _FLOOR)

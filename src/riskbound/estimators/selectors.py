@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from riskbound._types import Floats, Model
-from riskbound.estimators.errors import learn_scale
+from riskbound.estimators.correction import only_seeks_the_mean
+from riskbound.estimators.errors import learn_ensemble_error, learn_scale
 from riskbound.estimators.held_out import HeldOut, Models, build_scorer, out_of_bag_moments, predict_all
 from riskbound.estimators.wrapped import final_step
 from riskbound.members.base import Members
@@ -58,9 +59,11 @@ class SelectorTraining:
         plan, models, members = self._bootstrap
         mean, variance = out_of_bag_moments(members, self._data.X, plan.absent)
         rows = plan.out_of_bag
-        data = self._data.take(rows)
-        scale = learn_scale(data.X, data.y, mean[rows], self._helper_rng(), variance[rows])
-        return Selector(LearnedError(members, scale), None, models)
+        correct = only_seeks_the_mean(self._for_bootstrap)
+        error = learn_ensemble_error(
+            members, self._data.take(rows), mean[rows], variance[rows], correct, self._helper_rng()
+        )
+        return Selector(error, None, models)
 
     def doubt_var(self) -> Selector:
         (_, models, members), (estimator, model) = self._bootstrap, self._full

@@ -9,6 +9,7 @@ from riskbound._parts import Part
 from riskbound._types import Floats, Table
 from riskbound.arrays.checks import as_scale
 from riskbound.members.base import Members
+from riskbound.members.encoding import LARGEST_FLOAT32
 from riskbound.members.features import Features
 from riskbound.serving.rows import Rows, call_user, predict_helper
 
@@ -19,33 +20,39 @@ class Scale(Protocol):
 
 
 class ErrorInputs(Part, stored_as="error_inputs"):
-    """What the error learner sees: the features, the prediction and, if there are members, their spread."""
+    """What the error learner sees: the features, the prediction, and hints such as the members' spread."""
 
     features: Features
     centre: float
     unit: float
     """Trees read float32, so labels near 1e9 are first moved to zero and measured in typical errors."""
 
-    def join(self, encoded: np.ndarray, prediction: Floats, variance: Floats | None) -> Floats:
+    def standardise(self, labels: Floats) -> Floats:
+        return (labels - self.centre) / self.unit
+
+    def join(self, encoded: np.ndarray, prediction: Floats, *hints: Floats) -> Floats:
+        """The hints are already in the unit."""
         width = encoded.shape[1]
-        inputs = np.empty((len(prediction), width + 1 + (variance is not None)), order="F")
+        inputs = np.empty((len(prediction), width + 1 + len(hints)), order="F")
         inputs[:, :width] = encoded
-        inputs[:, width] = (prediction - self.centre) / self.unit
-        if variance is not None:
-            inputs[:, width + 1] = np.sqrt(variance) / self.unit
+        for position, column in enumerate((self.standardise(prediction), *hints), width):
+            column.clip(-LARGEST_FLOAT32, LARGEST_FLOAT32, out=inputs[:, position])
         return inputs
 
 
 class LearnedScale(Part, stored_as="learned_scale"):
-    """Trees that have learned the size of held-out errors, in the inputs' unit."""
+    """Trees that have learned the square root of held-out errors' size, in the inputs' unit."""
 
     inputs: ErrorInputs
     trees: Members
     floor: float
 
-    def __call__(self, rows: Rows, prediction: Floats, variance: Floats | None = None) -> Floats:
-        inputs = self.inputs.join(rows.encode(self.inputs.features), prediction, variance)
-        return (predict_helper(self.trees, inputs)[:, 0] + self.floor) * self.inputs.unit
+    def __call__(self, rows: Rows, prediction: Floats) -> Floats:
+        return self.of_encoded(rows.encode(self.inputs.features), prediction)
+
+    def of_encoded(self, encoded: np.ndarray, prediction: Floats, *hints: Floats) -> Floats:
+        inputs = self.inputs.join(encoded, prediction, *hints)
+        return (predict_helper(self.trees, inputs)[:, 0] ** 2 + self.floor) * self.inputs.unit
 
 
 class ModelScale(Part, stored_as="model_scale"):

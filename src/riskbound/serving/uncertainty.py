@@ -11,6 +11,7 @@ from riskbound._types import Floats
 from riskbound.arrays.checks import require_array, require_finite
 from riskbound.arrays.tolerances import Tolerance
 from riskbound.members.base import Members
+from riskbound.serving.correction import Correction
 from riskbound.serving.intervals import IntervalScorer
 from riskbound.serving.rows import Rows, band_of
 from riskbound.serving.scales import LearnedScale
@@ -91,7 +92,7 @@ class ConformalWidth(Part, stored_as="conformal_width"):
 
 
 class LearnedError(Part, stored_as="learned_error"):
-    """Predicts with the members' mean, and scores by the squared error to expect of it.
+    """Predicts with the members' mean, corrected if that helps, and scores by the squared error to expect.
 
     With a tolerance, the score is the chance that an error of that size misses the row's band.
     """
@@ -100,15 +101,29 @@ class LearnedError(Part, stored_as="learned_error"):
     """A bootstrap ensemble, or the one model that could not be retrained."""
     scale: LearnedScale
     tolerance: Tolerance | None = None
+    correction: Correction | None = None
 
     def predict(self, rows: Rows) -> Floats:
-        return moments(rows.predict(self.members))[0]
+        mean = moments(rows.predict(self.members))[0]
+        if self.correction is None:
+            return mean
+        return self._corrected(rows.encode(self.scale.inputs.features), mean)[0]
 
     def score(self, rows: Rows) -> tuple[Floats, Floats]:
         mean, variance = moments(rows.predict(self.members))
-        squared_error = variance + self.scale(rows, mean, variance if self.members.size > 1 else None) ** 2
+        encoded = rows.encode(self.scale.inputs.features)
+        prediction, *gap = self._corrected(encoded, mean)
+        hints = (np.sqrt(variance) / self.scale.inputs.unit, *gap) if self.members.size > 1 else ()
+        squared_error = variance + self.scale.of_encoded(encoded, prediction, *hints) ** 2
         if self.tolerance is None:
-            return mean, squared_error
-        lower, upper = band_of(self.tolerance, rows, mean)
+            return prediction, squared_error
+        lower, upper = band_of(self.tolerance, rows, prediction)
         spread = np.sqrt(3 * squared_error) / np.pi  # of a logistic law with that variance
-        return mean, expit((lower - mean) / spread) + expit((mean - upper) / spread)
+        return prediction, expit((lower - prediction) / spread) + expit((prediction - upper) / spread)
+
+    def _corrected(self, encoded: np.ndarray, mean: Floats) -> tuple[Floats, ...]:
+        """The prediction and, if there is a second opinion, how far that lies from the mean."""
+        if self.correction is None:
+            return (mean,)
+        shift, gap = self.correction(self.scale.inputs.join(encoded, mean))
+        return self.correction.apply(mean, shift * self.scale.inputs.unit), gap
