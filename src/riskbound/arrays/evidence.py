@@ -11,7 +11,7 @@ from riskbound._types import Flags, Floats, Indices, Table
 from riskbound.arrays.checks import as_probability
 from riskbound.arrays.curve import RiskCurve, smallest_size
 from riskbound.arrays.masses import PointMasses
-from riskbound.arrays.overlap import MovedFeature, describe_shift
+from riskbound.arrays.overlap import EstimatedTally, MovedFeature, describe_shift
 from riskbound.arrays.report import RiskReport
 from riskbound.arrays.segments import Segments
 from riskbound.arrays.summary import report_on, segment_level
@@ -115,7 +115,8 @@ class Evidence:
 
     def _tally(self, missed: Flags, rows: Any) -> Tally:
         weights = None if self.target is None else self.target.weights[rows]
-        return Tally.of(missed[rows], weights, None if self.groups is None else self.groups[rows])
+        kind = EstimatedTally if self.target and self.target.weighting == "estimated" else Tally
+        return kind.of(missed[rows], weights, None if self.groups is None else self.groups[rows])
 
     def _own_weights(self, target_rows: Any) -> tuple[Floats | None, float]:
         """The weights of the target rows that calibration rows can speak for, and the share of the rest."""

@@ -34,7 +34,8 @@ def _sections(report: RiskReport) -> list[_Section]:
     sections = [_Section("Finding", wording.findings(report))]
     if report.shift is not None:
         moved = wording.feature_table(report.shift) if report.shift.features else None
-        sections.append(_Section("Shift", wording.shift_findings(report.shift), moved))
+        sentences = wording.shift_findings(report.shift, report.weighting == "estimated")
+        sections.append(_Section("Shift", sentences, moved))
     if report.segments:
         sections.append(
             _Section("Segments", [wording.segment_caption(report)], wording.segment_table(report))

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.special import betaincinv
 
-from riskbound._types import Floats
+from riskbound._types import Flags, Floats
 from riskbound.arrays.tally import Tally
 
 _POOR_OVERLAP = 0.25
@@ -21,6 +22,8 @@ class MovedFeature:
     """From 0 for the same distribution to 1 for no value in common."""
     change: str
     """The difference in words."""
+    responsible: bool = False
+    """Whether it is among the columns that most set apart the target rows that are hardest to speak for."""
 
 
 @dataclass(frozen=True)
@@ -34,22 +37,53 @@ class ShiftReport:
     poor_overlap: bool
     """Whether the risk is driven up by target rows that few calibration rows resemble."""
     features: tuple[MovedFeature, ...] = ()
-    """The furthest moved first."""
+    """Those responsible first, then the furthest moved."""
+    n_target: int = field(kw_only=True)
+    unsupported_share: float = field(kw_only=True)
+    """The share of target rows that each outweigh all calibration rows together."""
     weights: Floats = field(kw_only=True, repr=False, compare=False)
     """Evenly spaced order statistics of the calibration rows' weights, for plots."""
     target_weights: Floats = field(kw_only=True, repr=False, compare=False)
+
+
+class EstimatedTally(Tally):
+    """A tally whose weights were learned from a sample of target rows, and know no more than that sample."""
+
+    def upper(self, level: float, target_weights: Floats | None = None) -> float:
+        """Unsupported rows count as misses, and the bound for the rest is no tighter than their own labels'.
+
+        Weights that balance two samples mix their sampling errors, so at worst the smaller sample's applies.
+        """
+        assert target_weights is not None
+        supported = target_weights[~unsupported(self, target_weights)]
+        size, lost = len(supported), len(target_weights) - len(supported)
+        if lost >= size or self.total == 0:  # the rest may be only what the classifier failed to tell apart
+            return 1.0
+        as_if_labelled = _binomial_upper(size * self.missed.total / self.total, size, level)
+        lost_share = _binomial_upper(lost, size + lost, level) if lost else 0.0
+        return lost_share + (1 - lost_share) * max(super().upper(level, supported), as_if_labelled)
+
+
+def unsupported(tally: Tally, target_weights: Floats) -> Flags:
+    return target_weights > tally.total * tally.unit
 
 
 def describe_shift(
     tally: Tally, weights: Floats, target_weights: Floats, features: tuple[MovedFeature, ...]
 ) -> ShiftReport:
     """A likelihood ratio is the best statistic to tell two populations apart, so its overlap is theirs."""
-    weights, target_weights = _thin(weights), _thin(target_weights)
-    overlap = 1 - largest_gap(weights, target_weights)
-    unsupported = tally.own_share(target_weights) - 1 / (tally.n + 1)
-    poor = overlap < _POOR_OVERLAP or unsupported > _UNSUPPORTED_RISK
+    ours, theirs = _thin(weights), _thin(target_weights)
+    overlap = 1 - largest_gap(ours, theirs)
+    added_risk = tally.own_share(target_weights) - 1 / (tally.n + 1)
     return ShiftReport(
-        tally.effective_n, overlap, poor, features, weights=weights, target_weights=target_weights
+        tally.effective_n,
+        overlap,
+        overlap < _POOR_OVERLAP or added_risk > _UNSUPPORTED_RISK,
+        features,
+        n_target=len(target_weights),
+        unsupported_share=float(unsupported(tally, target_weights).mean()),
+        weights=ours,
+        target_weights=theirs,
     )
 
 
@@ -64,3 +98,8 @@ def _thin(weights: Floats) -> Floats:
     kept = np.sort(weights)[np.linspace(0, len(weights) - 1, min(len(weights), _KEPT_WEIGHTS)).astype(int)]
     kept.flags.writeable = False
     return kept
+
+
+def _binomial_upper(count: float, size: int, level: float) -> float:
+    """Clopper–Pearson, for a count that need not be whole."""
+    return float(betaincinv(count + 1, size - count, level)) if count < size else 1.0

@@ -28,8 +28,8 @@ def findings(report: RiskReport) -> list[str]:
     counted = f"{report.misses:,} of the {report.n:,} calibration rows missed"
     if report.n_groups is not None:
         counted += f"; they come from {report.n_groups:,} groups, and the bound counts groups"
-    elif report.weighting and report.n:
-        counted += f"; weighted towards the target, they are worth {report.effective_n:,.0f} rows"
+    elif round(report.effective_n) < report.n:
+        counted += f"; weighted towards the target, the rows are worth {report.effective_n:,.0f} equal ones"
     sentences = [
         f"A prediction misses unless the true value is {report.band}.",
         f"On {population}, about {percent(report.risk)} of predictions miss.",
@@ -55,7 +55,7 @@ def assumptions(report: RiskReport) -> list[str]:
     if report.method != "split":
         sentences.append(
             f"With {report.method}, each row was judged by a model trained without it, so the figures are "
-            "approximate for the deployed model. For mean_miscoverage, the paper's theorem has a factor of 2."
+            "approximate for the deployed model. The guarantee for mean_miscoverage is weaker by a factor of 2."
         )
     if report.weighting:
         origin = "were estimated from the rows" if report.weighting == "estimated" else "are taken as given"
@@ -66,30 +66,41 @@ def assumptions(report: RiskReport) -> list[str]:
     return sentences
 
 
-def shift_findings(shift: ShiftReport) -> list[str]:
-    sentences = [f"The target and calibration rows overlap by {shift.overlap:.0%}."]
-    if shift.poor_overlap:
-        strongest = [
-            feature for feature in shift.features if feature.distance >= shift.features[0].distance / 2
+def shift_findings(shift: ShiftReport, estimated: bool) -> list[str]:
+    target = f"the {shift.n_target:,} target rows"
+    if estimated and shift.weights[0] == shift.target_weights[-1] and shift.overlap == 1:
+        sentences = [f"No clear shift was found in {target} as a whole, so all rows weigh the same."]
+    else:
+        sentences = [
+            f"The calibration rows and {target} overlap by {shift.overlap:.0%}, where 100% is the same mix of "
+            "inputs and 0% is nothing in common."
         ]
-        culprits = ", ".join(repr(feature.name) for feature in strongest[:_FEATURES_NAMED])
+    if shift.unsupported_share:
+        share = percent(shift.unsupported_share)
+        sentences.append(f"{share} of the target rows resemble no calibration row, and count as misses.")
+    if estimated and shift.n_target < shift.effective_n / 2:
+        sentences.append("So few target rows could hide a shift, which widens the bound. Give more of them.")
+    return [*sentences, *_remedies(shift)] if shift.poor_overlap else sentences
+
+
+def _remedies(shift: ShiftReport) -> list[str]:
+    sentences = [
+        "Overlap is poor, so the figures are high for lack of evidence, not because errors were seen. "
+        "Label some rows like the target's."
+    ]
+    if culprits := [repr(feature.name) for feature in shift.features if feature.responsible]:
         sentences.append(
-            "Overlap is poor: target rows that no calibration row resembles count as misses, which raises the "
-            "figures towards 100%. Label some rows like the target's."
+            f"Most responsible: {', '.join(culprits[:_FEATURES_NAMED])}. If such a column is only an id or a "
+            "date that says nothing about the errors, leave it out with ignore=[...]."
         )
-        if culprits:
-            sentences.append(
-                f"Most responsible: {culprits}. If such a column is only an id or a date that says nothing "
-                "about the errors, leave it out with ignore=[...]."
-            )
     return sentences
 
 
 def feature_table(shift: ShiftReport) -> list[tuple[str, ...]]:
-    rows = [
-        (str(moved.name), f"{moved.distance:.2f}", moved.change) for moved in shift.features[:_FEATURES_NAMED]
-    ]
-    return [("Moved", "Distance", "Change"), *rows]
+    named, rest = shift.features[:_FEATURES_NAMED], len(shift.features) - _FEATURES_NAMED
+    rows = [(str(moved.name), f"{moved.distance:.0%}", moved.change) for moved in named]
+    more = [(f"and {rest:,} more", "", "see shift.features")] if rest > 0 else []
+    return [("Column", "Moved by", "Calibration rows, and now the target"), *rows, *more]
 
 
 def segment_caption(report: RiskReport) -> str:

@@ -193,9 +193,7 @@ class ConformalRegressor(Wrapper):
         adapted = copy.copy(self)
         adapted.likelihood_ratio = None
         with use_threads(self.n_jobs):
-            adapted._target = TargetSample.of(
-                self._match(X_target), self._schema, ignore, classifier, self._rng()
-            )
+            adapted._target = TargetSample.of(self._match(X_target), self._schema, ignore, classifier)
             return adapted._install(self._method, self._schema, self._origin, self._models, self._held)
 
     def compile(self, *, confidence_level: float = 0.9) -> CompiledModel:
@@ -243,7 +241,7 @@ class ConformalRegressor(Wrapper):
             return ratio, held.weights_by(ratio)
         if self._target is None:
             return None, None
-        shift = estimate_shift(models.model, held, self._target, self._rng())
+        shift = estimate_shift(models, held, self._target)
         return (None, None) if shift.ratio is None else (shift.ratio, shift.weights)
 
     def _calibrated(self) -> tuple[IntervalScorer, HeldOut]:

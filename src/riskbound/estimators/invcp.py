@@ -207,9 +207,9 @@ class InvCP(ConformalRegressor):
             )
         if self._target is not None:  # an adapted model keeps the choices that it was adapted with
             ignore, classifier = ignore or self._target.ignore, classifier or self._target.classifier
-        sample = TargetSample.of(X, self._schema, ignore, classifier, self._rng())
+        sample = TargetSample.of(X, self._schema, ignore, classifier)
         if self.likelihood_ratio is None:
-            shift = estimate_shift(scorer.model, held, sample, self._rng())
+            shift = estimate_shift(self._models, held, sample)
             target = Target(shift.weights, shift.weights_of(scorer.model, X, sample), "estimated")
         else:
             ratio = GivenRatio(self.likelihood_ratio)
@@ -219,7 +219,8 @@ class InvCP(ConformalRegressor):
             known, unseen = segments_of(whole(held.data.X), scorer.by), np.zeros(count_rows(X), bool)
             for label, rows in segments_of(whole(X), scorer.by).items():
                 unseen[rows] = label not in known
-        return replace(target, features=moved_features(held.data.X, sample, self._schema), unseen=unseen)
+        moved = moved_features(held.data.X, sample, self._schema, target)
+        return replace(target, features=moved, unseen=unseen)
 
 
 def _segments(X: Table, by: Any, labels_allowed: bool = False) -> Segments | None:

@@ -3,39 +3,53 @@
 import datetime
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import chdtrc
 
 from riskbound._types import Floats, Table
-from riskbound.arrays.overlap import MovedFeature, largest_gap
+from riskbound.arrays.evidence import Target
+from riskbound.arrays.overlap import MovedFeature, largest_gap, unsupported
+from riskbound.arrays.tally import Tally
 from riskbound.estimators.shift import TargetSample, sample_rows
 from riskbound.members.encoding import Label
 from riskbound.members.features import Features
 from riskbound.members.tables import Schema, count_rows, take_column, take_rows
 
 _FALSE_ALARM = 0.01  # that any column is named when none has moved
+_FEWEST_UNSUPPORTED = 5
+_RESPONSIBLE = 0.8  # of the largest distance
 
 
-def moved_features(X: Table, target: TargetSample, schema: Schema) -> tuple[MovedFeature, ...]:
-    tables = take_rows(X, sample_rows(count_rows(X), np.random.default_rng(0))), target.X
-    features = Features.learn(*tables, positions=target.positions)
-    before, after = (features.matrix(table).astype(np.float64, copy=False) for table in tables)
-    moved = []
-    for at, labels in enumerate(features.encoding.categories):
+def moved_features(
+    X: Table, sample: TargetSample, schema: Schema, target: Target
+) -> tuple[MovedFeature, ...]:
+    """Each column is compared on all target rows, and on the unsupported ones, where a rare change stands out."""
+    tables = take_rows(X, sample_rows(count_rows(X))), sample.X
+    features = Features.learn(*tables, positions=sample.positions)
+    befores, afters = (features.matrix(table).astype(np.float64, copy=False).T for table in tables)
+    lost = unsupported(Tally.of(np.zeros(len(target.weights), bool), target.weights), target.own_weights)
+    hardest = lost[sample.rows] if lost[sample.rows].sum() >= _FEWEST_UNSUPPORTED else slice(None)
+    found = []
+    for at, (before, after, labels) in enumerate(
+        zip(befores, afters, features.encoding.categories, strict=True)
+    ):
+        compare = _compare_numbers if labels is None else _compare_categories
+        (distance, p_value), (blame, blame_p_value) = compare(before, after), compare(before, after[hardest])
+        if min(p_value, blame_p_value) * features.encoding.width >= _FALSE_ALARM:
+            continue
         position = at if features.positions is None else features.positions[at]
         name = position if schema.names is None else schema.names[position]
-        compare = _compare_numbers if labels is None else _compare_categories
-        distance, p_value = compare(before[:, at], after[:, at])
-        if p_value * features.encoding.width >= _FALSE_ALARM:
-            continue
         if labels is None:
             is_date = schema.names is not None and _is_date(take_column(take_rows(X, slice(0, 100)), name))
-            change = _number_change(before[:, at], after[:, at], is_date)
+            change = _number_change(before, after, is_date)
         else:
-            change = _category_change(before[:, at], after[:, at], labels)
-        moved.append(MovedFeature(name, distance, change))
-    return tuple(sorted(moved, key=lambda feature: -feature.distance))
+            change = _category_change(before, after, labels)
+        found.append((blame, MovedFeature(name, distance, change)))
+    most = max((blame for blame, _ in found), default=0)
+    moved = (replace(feature, responsible=blame >= _RESPONSIBLE * most) for blame, feature in found)
+    return tuple(sorted(moved, key=lambda feature: (not feature.responsible, -feature.distance)))
 
 
 def _compare_numbers(before: Floats, after: Floats) -> tuple[float, float]:
@@ -63,21 +77,30 @@ def _shares(before: Floats, after: Floats) -> Floats:
 def _category_change(before: Floats, after: Floats, labels: Sequence[Label]) -> str:
     was, now = _shares(before, after)
     most = int(np.argmax(now - was))
-    return f"{labels[most - 1] if most else 'missing or rare'}: {was[most]:.0%} to {now[most]:.0%} of rows"
+    label = repr(labels[most - 1]) if most else "missing or rare"
+    return f"{label} in {was[most]:.0%} of rows, now {now[most]:.0%}"
 
 
 def _number_change(before: Floats, after: Floats, is_date: bool) -> str:
     was, now = np.isnan(before).mean(), np.isnan(after).mean()
-    if max(was, now) == 1 or abs(now - was) > _compare_numbers(before, after)[0] / 2:
-        return f"missing: {was:.0%} to {now:.0%} of rows"
+    distance, _ = _compare_numbers(before, after)
+    if max(was, now) == 1 or abs(now - was) > distance / 2:
+        return f"missing in {was:.0%} of rows, now {now:.0%}"
 
-    def middle(values: Floats) -> str:
-        ends = np.nanquantile(values, [0.1, 0.9], method="nearest")
-        return " to ".join(
-            str(np.datetime64(int(end), "s").astype("M8[D]")) if is_date else f"{end:.6g}" for end in ends
-        )
+    def span(values: Floats, tail: float) -> str:
+        ends = np.nanquantile(values, [tail, 1 - tail], method="nearest")
+        return " to ".join(dict.fromkeys(_as_text(end, is_date) for end in ends))
 
-    return f"middle 80% was {middle(before)}, is {middle(after)}"
+    outside = np.mean((after < np.nanmin(before)) | (after > np.nanmax(before)))
+    if distance / 2 <= outside < 0.9:
+        return f"{outside:.0%} of rows are outside the calibration range, {span(before, 0)}"
+    return f"mostly {span(before, 0.1)}, now {span(after, 0.1)}"
+
+
+def _as_text(value: float, is_date: bool) -> str:
+    if is_date:
+        return str(np.datetime64(int(value), "s").astype("M8[D]"))
+    return f"{value:.0f}" if value.is_integer() and abs(value) < 1e15 else f"{value:.6g}"
 
 
 def _is_date(values: np.ndarray) -> bool:

@@ -2,8 +2,10 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logit
 
 from riskbound._types import Model, Table
 from riskbound.members.base import Members, NativeMembers
@@ -19,6 +21,8 @@ from riskbound.members.readers.xgboost import read_xgboost
 from riskbound.members.tables import as_table, count_rows
 from riskbound.members.verification import require_agreement, sample_rows, verify
 
+_CERTAINTY = 1e-3  # forests and neighbours give probabilities of exactly 0 and 1, which they cannot know
+
 
 def fuse(models: Sequence[Model], X: Table) -> Members:
     """The fastest form of the models that agrees with their own `predict` on rows like X."""
@@ -26,13 +30,17 @@ def fuse(models: Sequence[Model], X: Table) -> Members:
 
 
 def fuse_logits(classifiers: Sequence[Model], X: Table) -> Members:
-    """As `fuse`, for the log-odds of binary HistGradientBoostingClassifier and LogisticRegression models."""
+    """As `fuse`, for the log-odds of binary classifiers, or whatever score they have that rises with them."""
     return _or_native(_fuse_logits, classifiers, X, [_LogOdds(classifier) for classifier in classifiers])
 
 
-class _LogOdds:
-    def __init__(self, classifier: Model) -> None:
-        self.predict = classifier.decision_function
+class _LogOdds(NamedTuple):
+    classifier: Model
+
+    def predict(self, X: Table) -> np.ndarray:
+        if hasattr(self.classifier, "decision_function"):
+            return self.classifier.decision_function(X)
+        return logit(np.clip(self.classifier.predict_proba(X)[:, 1], _CERTAINTY, 1 - _CERTAINTY))
 
 
 def _or_native(

@@ -51,20 +51,22 @@ def segments(
 
 
 def weights(report: RiskReport, *, ax: Axes | None = None) -> Axes:
-    """The likelihood ratios of calibration and target rows. Target rows far to the right have no labelled peer."""
+    """The likelihood ratios of calibration and target rows. Those off the scale are drawn at its ends."""
     if report.shift is None:
         raise ValueError("This report has no weights. Assess target rows, or give weights, first.")
     ax, samples = style.axes(ax), (report.shift.weights, report.shift.target_weights)
-    logs = [np.log10(sample[sample > 0]) for sample in samples]
+    with np.errstate(divide="ignore"):
+        logs = [np.log10(sample) for sample in samples]
     centre = np.log10(np.mean(samples[0] / samples[0].max())) + logs[0].max()  # the mean calibration weight
-    pooled = np.concatenate(logs) - centre
-    edges = np.linspace(pooled.min() - 0.5, pooled.max() + 0.5, _WEIGHT_BINS + 1)
-    for name, colour, sample, log in zip(
-        ("Calibration rows", "Target rows"), (style.BLUE, style.RED), samples, logs, strict=True
-    ):
-        shares = np.histogram(log - centre, edges)[0] / len(sample)
-        weightless = f" ({1 - len(log) / len(sample):.0%} weigh 0)" if len(log) < len(sample) else ""
-        ax.stairs(shares, 10**edges, fill=True, color=colour, alpha=0.55, label=name + weightless)
+    furthest = np.ceil(np.log10(report.n)) + 1  # a row there outweighs all calibration rows together
+    logs = [np.clip(log - centre, -furthest, furthest) for log in logs]
+    edges = np.linspace(min(map(np.min, logs)) - 0.5, max(map(np.max, logs)) + 0.5, _WEIGHT_BINS + 1)
+    for log, name, colour in zip(logs, ("Calibration", "Target"), (style.BLUE, style.RED), strict=True):
+        shares = np.histogram(log, edges)[0] / len(log)
+        ax.stairs(shares, 10**edges, fill=True, color=colour, alpha=0.55, label=f"{name} rows")
+    if share := report.shift.unsupported_share:
+        label = f"Past this, {wording.percent(share)} have no peer"
+        ax.axvline(report.n, color=style.GREY, linestyle=":", label=label)
     ax.set_xscale("log")
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     style.show_percent(ax.yaxis)
