@@ -49,7 +49,7 @@ def only_seeks_the_mean(trainer: Trainer) -> bool:
 
     It would ignore row weights, constraints and other losses, and read columns that a pipeline drops.
     """
-    if type(trainer.estimator).__name__ not in _PLAIN_MODELS:
+    if not any(kind.__name__ in _PLAIN_MODELS for kind in type(trainer.estimator).__mro__):
         return False
     params = trainer.estimator.get_params()
     constraints = [value for key, value in params.items() if _CONSTRAINTS.search(key)]
