@@ -207,6 +207,11 @@ def test_shap_plots_show_the_users_text(by_pandas, drawn_labels):
         assert zone in drawn_labels()
     shap.plots.waterfall(explanation[int(np.argmax(X.zone.isna()))], show=False)
     assert "missing = zone" in drawn_labels()
+    for name, label in [("zone", "missing"), ("sold", f"{X.sold.iloc[0]:%Y-%m-%d}")]:
+        ax = shap.plots.scatter(explanation[:, name], show=False)
+        assert label in [tick.get_text().strip() for tick in ax.get_xticklabels()]
+        drawn_labels()
+    np.testing.assert_array_equal(explanation.data[:, 0].astype(float), X.area)
 
 
 def test_before_and_after_draws_the_shifted_features_first(drawn_labels):

@@ -77,10 +77,8 @@ def with_numbers(X: Table, columns: Mapping[int, Floats]) -> Table:
 
 def as_array(X: Table) -> np.ndarray:
     """A copy of X as floats if it holds nothing but numbers, and otherwise as objects."""
-    kinds = ["number"] if sparse.issparse(X) else kinds_of(X)
-    return (
-        Encoding((None,) * X.shape[1]).matrix(X).astype(float) if set(kinds) == {"number"} else as_objects(X)
-    )
+    numeric = X.dtype.kind in "biuf" if column_names(X) is None else set(kinds_of(X)) == {"number"}
+    return Encoding((None,) * X.shape[1]).matrix(X).astype(float) if numeric else as_objects(X)
 
 
 def as_objects(X: Table) -> np.ndarray:

@@ -22,11 +22,15 @@ def as_explanation(
     base_values = np.where(np.sign(base_value + totals) == np.sign(scores), base_value, scores - totals)
     lost = (base_values + totals == 0) & (scores < 0)
     base_values[lost] = np.nextafter(base_values[lost], -np.inf)
+    shown = None
+    if cells.dtype == object:
+        cells = np.column_stack([_of_one_type(column) for column in cells.T])
+        shown = np.frompyfunc(_for_plots, 1, 1)(cells)
     return shap.Explanation(
         values,
         base_values,
         data=cells,
-        display_data=np.column_stack(list(map(_for_plots, cells.T))) if cells.dtype == object else None,
+        display_data=shown,
         feature_names=[_without_mathematics(name) if name.count("$") > 1 else name for name in names],
     )
 
@@ -54,12 +58,18 @@ def _text(cell: Any) -> str:
     return str(cell).removesuffix(" 00:00:00") if isinstance(cell, datetime.datetime) else str(cell)
 
 
-def _for_plots(column: np.ndarray) -> np.ndarray:
-    """shap's bar plot strips the zeros from the end of any text, unless a space follows them."""
+def _of_one_type(column: np.ndarray) -> np.ndarray:
+    """Numbers or else text, since shap's scatter plot fails on times, and on NaN among text."""
     if all(isinstance(cell, NUMBERS) for cell in column):
         return column.astype(float).astype(object)
-    texts = (_without_mathematics(_text(cell)) for cell in column)
-    return np.array([f"{text} " if text.endswith("0") else text for text in texts], dtype=object)
+    return np.array([_text(cell) for cell in column], dtype=object)
+
+
+def _for_plots(cell: str | float) -> str | float:
+    """shap's bar plot strips the zeros from the end of any text, unless a space follows them."""
+    if not isinstance(cell, str):
+        return cell
+    return _without_mathematics(f"{cell} " if cell.endswith("0") else cell)
 
 
 def _without_mathematics(text: str) -> str:
