@@ -10,7 +10,8 @@ from matrix cimport Matrix, address, cell, view_matrix
 
 
 cdef enum:
-    BLOCK_ROWS = 512
+    BLOCK_ROWS = 2048
+    COLUMNS_ABREAST = 4
     ROWS_ABREAST = 8
     MEMBERS_ABREAST = 16
 
@@ -28,16 +29,27 @@ cdef void sum_down_columns(
     const Job* job, const floating* corner, Py_ssize_t rows, Py_ssize_t member, double* totals
 ) noexcept nogil:
     """For a matrix whose columns are contiguous."""
-    cdef Py_ssize_t row, column
-    cdef const floating* values
-    cdef double weight
+    cdef Py_ssize_t row, column, first = 0
+    cdef const floating* values[COLUMNS_ABREAST]
+    cdef double weights[COLUMNS_ABREAST]
+    cdef double total
     for row in range(rows):
         totals[row] = 0
-    for column in range(job.X.columns):
-        values = <const floating*>(<const char*>corner + column * job.X.column_stride)
-        weight = job.weights[column * job.members + member]
+    for _ in range(job.X.columns // COLUMNS_ABREAST):  # several streams keep the memory busy
+        for column in range(COLUMNS_ABREAST):
+            values[column] = <const floating*>(<const char*>corner + (first + column) * job.X.column_stride)
+            weights[column] = job.weights[(first + column) * job.members + member]
         for row in range(rows):
-            totals[row] += values[row] * weight
+            total = totals[row]
+            for column in range(COLUMNS_ABREAST):
+                total += values[column][row] * weights[column]
+            totals[row] = total
+        first += COLUMNS_ABREAST
+    for column in range(first, job.X.columns):
+        values[0] = <const floating*>(<const char*>corner + column * job.X.column_stride)
+        weights[0] = job.weights[column * job.members + member]
+        for row in range(rows):
+            totals[row] += values[0][row] * weights[0]
 
 
 cdef inline void sum_abreast(

@@ -9,6 +9,7 @@ from driver cimport drive
 from libc.math cimport INFINITY, nextafter
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free, malloc
+from matrix cimport view_doubles
 from runs cimport LANES, Lanes, Run, Side, count_inside, key_of, last_mass_inside, search_lanes, weigh_beyond
 from selection cimport Items, allocate_items
 
@@ -275,18 +276,6 @@ cdef int run_ends(void* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     return (<Job>job).find_ends(start, stop)
 
 
-cdef const double* per_row(const double[::1] values, Py_ssize_t rows) except NULL:
-    if values.shape[0] != rows:
-        raise ValueError(f"Expected {rows} values, not {values.shape[0]}.")
-    return &values[0]
-
-
-cdef const double* per_fold(const double[:, ::1] centres, Py_ssize_t rows, Py_ssize_t folds) except NULL:
-    if centres.shape[0] != rows or centres.shape[1] != folds:
-        raise ValueError(f"Expected predictions for {rows} rows from {folds} models.")
-    return &centres[0, 0]
-
-
 @cython.final
 cdef class Masses:
     """Both sides of a calibration. A test row's own weight is `own_factor * weight / unit`."""
@@ -305,23 +294,23 @@ cdef class Masses:
         job.tail_keys[0], job.tail_keys[1] = self.lower.tail_keys, self.upper.tail_keys
         job.folds, job.total = self.upper.side.folds, self.upper.side.pooled.tails[0]
         job.weighted, job.unit, job.own_factor = self.weighted, self.unit, self.own_factor
-        job.centres[0] = job.centres[1] = per_fold(lower_centres, rows, job.folds)
+        job.centres[0] = job.centres[1] = view_doubles(lower_centres, rows * job.folds)
         if upper_centres is not lower_centres:
-            job.centres[1] = per_fold(upper_centres, rows, job.folds)
+            job.centres[1] = view_doubles(upper_centres, rows * job.folds)
         if scales is not None:
-            job.scales = per_row(scales, rows)
+            job.scales = view_doubles(scales, rows)
         if weights is not None:
-            job.weights = per_row(weights, rows)
+            job.weights = view_doubles(weights, rows)
         return job
 
-    def ends(self, lower_centres, upper_centres, scales, weights, levels, double[:, ::1] out):
+    def ends(self, lower_centres, upper_centres, scales, weights, levels, out):
         """One column for each level: an upper end, or for a negated level a lower one."""
-        cdef Py_ssize_t rows = out.shape[0]
+        cdef Py_ssize_t rows = len(out), columns = len(levels)
         cdef double end_ns
-        if rows == 0 or out.shape[1] == 0:
+        if rows == 0 or columns == 0:
             return
         cdef Job job = self.prepare(rows, lower_centres, upper_centres, scales, weights)
-        job.columns, job.levels, job.out = out.shape[1], per_row(levels, out.shape[1]), &out[0, 0]
+        job.columns, job.levels, job.out = columns, view_doubles(levels, columns), view_doubles(out, rows * columns)
         job.long_runs = job.sides[0].pooled.size >= LONG_RUN * job.folds
         if job.folds == 1:
             end_ns = 10 if self.weighted else 1
@@ -330,13 +319,13 @@ cdef class Masses:
         drive(run_ends, <void*>job, rows, end_ns * job.columns)
 
     def measure(
-        self, lower_centres, upper_centres, scales, weights, lower, upper, Measure measure, double[::1] out
+        self, lower_centres, upper_centres, scales, weights, lower, upper, int measure, out
     ):
         """The share of all weight, the row's own included, that `measure` names."""
-        cdef Py_ssize_t rows = out.shape[0]
+        cdef Py_ssize_t rows = len(out)
         if rows == 0:
             return
         cdef Job job = self.prepare(rows, lower_centres, upper_centres, scales, weights)
-        job.edges[0], job.edges[1] = per_row(lower, rows), per_row(upper, rows)
-        job.measure, job.out = measure, &out[0]
+        job.edges[0], job.edges[1] = view_doubles(lower, rows), view_doubles(upper, rows)
+        job.measure, job.out = <Measure>measure, view_doubles(out, rows)
         drive(run_measure, <void*>job, rows, 20.0 * job.folds)

@@ -1,9 +1,10 @@
-# A float32 or float64 matrix with any strides, read where it lies.
+# NumPy arrays, read where they lie.
 
-from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_FORMAT, PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
 
 
 cdef struct Matrix:
+    # float32 or float64, with any strides
     const char* data
     Py_ssize_t rows, columns, row_stride, column_stride
     bint single
@@ -21,6 +22,18 @@ cdef inline Matrix view_matrix(object array, Py_ssize_t columns) except *:
             <const char*>buffer.buf, buffer.shape[0], columns, buffer.strides[0], buffer.strides[1],
             buffer.format[0] == b"f",
         )
+    finally:
+        PyBuffer_Release(&buffer)
+
+
+cdef inline double* view_doubles(object array, Py_ssize_t count) except NULL:
+    """The same for a C-ordered float64 array of any shape, with that many numbers in all, and at least one."""
+    cdef Py_buffer buffer
+    PyObject_GetBuffer(array, &buffer, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT)
+    try:
+        if buffer.format[0] != b"d" or buffer.len != count * <Py_ssize_t>sizeof(double):
+            raise ValueError(f"The kernel needs {count} aligned float64 numbers.")
+        return <double*>buffer.buf
     finally:
         PyBuffer_Release(&buffer)
 

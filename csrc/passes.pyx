@@ -1,14 +1,19 @@
 """Single passes over a sequence."""
 
+from matrix cimport view_doubles
 
-def all_finite(const double[::1] values):
-    cdef Py_ssize_t i, lane, whole = values.shape[0] - values.shape[0] % 8
+
+def all_finite(array, Py_ssize_t size):
+    if size == 0:
+        return True
+    cdef const double* values = view_doubles(array, size)
+    cdef Py_ssize_t i, lane, whole = size - size % 8
     cdef double[8] zeros = [0, 0, 0, 0, 0, 0, 0, 0]  # a finite value times zero is zero; any other is NaN
     with nogil:
         for i in range(0, whole, 8):
             for lane in range(8):
                 zeros[lane] += values[i + lane] * 0.0
-        for i in range(whole, values.shape[0]):
+        for i in range(whole, size):
             zeros[0] += values[i] * 0.0
         for lane in range(1, 8):
             zeros[0] += zeros[lane]

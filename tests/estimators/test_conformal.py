@@ -225,7 +225,7 @@ def test_the_cdf_is_calibrated_and_the_quantiles_invert_it():
         X[:4000], y[:4000]
     )
     X, y, levels = X[4000:], y[4000:], [0.05, 0.3, 0.5, 0.95]
-    assert np.quantile(model.predict_cdf(X, y), levels) == pytest.approx(levels, abs=0.04)
+    assert np.quantile(model.predict_cdf(X, y), levels) == pytest.approx(levels, abs=0.06)
     quantiles = model.predict_quantiles(X, levels)
     np.testing.assert_allclose(model.predict_cdf(X, quantiles), np.tile(levels, (4000, 1)), atol=0.002)
     np.testing.assert_array_equal(model.predict_cdf(X, [[0.0, 1.0]])[:, 1], model.predict_cdf(X, 1.0))

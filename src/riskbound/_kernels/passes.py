@@ -8,7 +8,7 @@ from riskbound._types import Flags, Floats
 
 def all_finite(values: Floats) -> bool:
     """As `np.isfinite(values).all()`, in a fraction of its fixed cost and with no temporary."""
-    return _passes.all_finite(values.ravel("K"))
+    return _passes.all_finite(values.ravel("K"), values.size)
 
 
 def bet_on_change(

@@ -13,7 +13,7 @@ from riskbound._types import Flags, Floats, Indices
 def as_floats(values: ArrayLike, name: str) -> Floats:
     """A float64 array, in which every kind of missing value is NaN. It may share the caller's memory."""
     array = np.asarray(values)
-    if array.dtype == np.float64:
+    if array.dtype == np.float64 and array.flags.aligned:
         return array
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
@@ -129,10 +129,22 @@ def as_codes(values: ArrayLike, name: str, length: int | None = None) -> tuple[l
         places = {label: place for place, label in enumerate(dict.fromkeys(labels))}
         place_of = dict(zip(distinct, map(places.__getitem__, labels), strict=True))
         return list(places), np.fromiter(map(place_of.__getitem__, items), np.intp, len(items))
-    distinct, first, codes = np.unique(array, return_index=True, return_inverse=True)
-    order = np.argsort(first)
+    distinct, first, codes = _unique(array)
+    order = np.argsort(first)[: np.count_nonzero(first < len(array))]
     listed = list(distinct[order]) if array.dtype.kind in "mM" else distinct[order].tolist()
-    return [label if label == label else None for label in listed], np.argsort(order)[codes]
+    return [label if label == label else None for label in listed], np.argsort(np.argsort(first))[codes]
+
+
+def _unique(array: np.ndarray) -> tuple[np.ndarray, Indices, Indices]:
+    """Candidate values, the first row of each or a row past the end, and each row's candidate."""
+    if array.dtype.kind in "biu" and len(array) and int(array.max()) - (low := int(array.min())) < len(array):
+        codes = (array - low if array.dtype == np.uint64 else array.astype(np.intp) - low).astype(
+            np.intp, copy=False
+        )
+        first = np.full(codes.max() + 1, len(array))
+        np.minimum.at(first, codes, np.arange(len(array)))  # ten times as fast as sorting
+        return array[first % len(array)], first, codes
+    return np.unique(array, return_index=True, return_inverse=True)
 
 
 def as_groups(groups: ArrayLike, length: int) -> tuple[list[Any], Indices]:

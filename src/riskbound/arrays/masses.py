@@ -4,7 +4,6 @@ import functools
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import field
 
 import numpy as np
 from scipy.special import chdtri
@@ -37,8 +36,6 @@ class PointMasses(Part, stored_as="masses"):
     own_factor: float = 1.0
     """How many rows' worth of weight a test row stands for: see `design_effect`."""
 
-    _kernel: MassKernel = field(init=False, repr=False)
-
     def __post_init__(self) -> None:
         require_array(self.scores, "scores", np.float64, None)
         require_finite(self.scores, "scores")
@@ -53,9 +50,12 @@ class PointMasses(Part, stored_as="masses"):
             raise ValueError(f"folds must lie in 0..{self.n_folds - 1}: the model that did not see each row.")
         if not 1 <= self.own_factor < math.inf:
             raise ValueError(f"own_factor is {self.own_factor}, but must be at least 1.")
+
+    @functools.cached_property
+    def _kernel(self) -> MassKernel:
+        """Sorted on first use, since many models are never asked about their signed residuals."""
         lower_scores = -self.scores if self.signed else self.scores
-        arguments = (self.weights, self.folds, self.n_folds, self.own_factor)
-        self.derive(_kernel=MassKernel(lower_scores, self.scores, *arguments))
+        return MassKernel(lower_scores, self.scores, self.weights, self.folds, self.n_folds, self.own_factor)
 
     def interval(self, centres: Centres, levels: Sequence[float], out: Floats | None = None) -> Floats:
         """(rows, 2, levels), by Equation 4."""

@@ -105,14 +105,14 @@ class Tally:
         if self.total == 0:
             return 1.0
         own = self._relative(target_weights)
-        return float(np.mean(own / (self.total + own)))
+        return _mean(own / (self.total + own))
 
     def risk(self, target_weights: Floats | None = None) -> float:
         """The mean over target rows of (Σ w L + w_x) / (W + w_x). Unweighted, (k + 1) / (n + 1)."""
         if self.total == 0:
             return 1.0
         own = self._relative(target_weights)
-        return float(np.mean((self.missed.total + own) / (self.total + own)))
+        return _mean((self.missed.total + own) / (self.total + own))
 
     def upper(self, level: float, target_weights: Floats | None = None) -> float:
         """The `level` quantile of the miss rate under Exp(1) reweighting, with one more, heaviest, miss.
@@ -121,7 +121,7 @@ class Tally:
         """
         if self.hit.squares == 0:
             return 1.0
-        heaviest = max(1.0, float(np.max(self._relative(target_weights))))
+        heaviest = 1.0 if target_weights is None else max(1.0, float(np.max(self._relative(target_weights))))
         if self.groups is not None:
             return _grouped_upper(self.groups, max(heaviest, self.groups.weights.max()), level)
         missed = self.missed.plus(Sums(heaviest, heaviest * heaviest))
@@ -136,6 +136,10 @@ class Tally:
         if target_weights is None:
             return 1.0
         return np.minimum(target_weights, self.unit * _OVERWHELMING) / self.unit
+
+
+def _mean(values: Floats | float) -> float:
+    return float(values.mean()) if isinstance(values, np.ndarray) else values
 
 
 def _grouped_upper(groups: GroupTotals, heaviest: float, level: float) -> float:

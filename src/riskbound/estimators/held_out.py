@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from riskbound.arrays.checks import as_calibration_weights
 from riskbound.arrays.masses import PointMasses, design_effect
 from riskbound.members.base import Members
 from riskbound.members.dataset import Dataset
+from riskbound.members.encoding import Label
 from riskbound.serving.intervals import FoldModels, IntervalScorer, uncross
 from riskbound.serving.mondrian import By, Mondrian, segments_of, stored_label
 from riskbound.serving.ratios import Ratio
@@ -84,17 +86,7 @@ def build_scorer(
         lower, upper = uncross(*held.quantiles)
         scores = np.maximum(lower - data.y, data.y - upper)
 
-    counts = np.zeros(len(data), bool)
-    counts[slice(None) if held.calibrating is None else held.calibrating] = True
-    segments = {None: np.arange(len(data))} if by is None else segments_of(whole(data.X), by)
-    segments = {stored_label(label): rows[counts[rows]] for label, rows in segments.items()}
-    segments = {
-        label: rows
-        for label, rows in segments.items()
-        if (rows if weights is None else weights[rows].nonzero()[0]).size
-    }
-    if not segments:
-        raise ValueError("No calibration row has any weight. Check likelihood_ratio, or give more rows.")
+    segments = _calibrating_rows(held, by, weights)
     n_folds = 1 if models.folds is None else models.folds.count
 
     def mondrian(values: Floats, are_signed: bool) -> Mondrian:
@@ -116,3 +108,23 @@ def build_scorer(
     return IntervalScorer(
         models.model, for_scores, for_residuals, models.folds, models.quantile_pair, models.scale, ratio, by
     )
+
+
+def _calibrating_rows(
+    held: HeldOut, by: By | None, weights: Floats | None
+) -> dict[Label | None, Indices | slice]:
+    """The rows whose scores count, for each value of `by` that has any with weight."""
+    segments: dict[Any, Any] = {None: slice(None) if held.calibrating is None else held.calibrating}
+    if by is not None:
+        segments = segments_of(whole(held.data.X), by)
+        if held.calibrating is not None:
+            counts = np.isin(np.arange(len(held.data)), held.calibrating)
+            segments = {label: rows[counts[rows]] for label, rows in segments.items() if counts[rows].any()}
+    weighty = {
+        stored_label(label): rows
+        for label, rows in segments.items()
+        if weights is None or weights[rows].any()
+    }
+    if not weighty:
+        raise ValueError("No calibration row has any weight. Check likelihood_ratio, or give more rows.")
+    return weighty

@@ -9,7 +9,7 @@ from typing import Any, Literal, Protocol
 
 import narwhals as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe
+from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
 
 from riskbound._types import Floats, Indices, Table
 from riskbound.arrays.checks import as_codes, is_missing
@@ -21,6 +21,12 @@ _NUMPY_KINDS: dict[str, Kind] = {
     **dict.fromkeys("biuf", "number"),
     **dict.fromkeys("mM", "time"),
     **dict.fromkeys("UST", "text"),
+}
+_FRAME_KINDS: dict[str, Kind] = {
+    "Boolean": "number",
+    **dict.fromkeys(["Datetime", "Date", "Duration"], "time"),
+    **dict.fromkeys(["Categorical", "Enum"], "category"),
+    "String": "text",
 }
 
 
@@ -47,7 +53,8 @@ def columns_of(X: Table) -> list[Column]:
 def kinds_of(X: Table) -> list[Kind]:
     if is_pandas_dataframe(X):  # far quicker than taking out each column
         return list(map(_pandas_kind, X.dtypes.tolist()))
-    return [column.kind for column in columns_of(X)]
+    dtypes = X.dtypes if is_polars_dataframe(X) else nw.from_native(X, eager_only=True).schema.dtypes()
+    return list(map(_frame_kind, dtypes))
 
 
 def as_number(value: Any) -> float:
@@ -134,22 +141,17 @@ class _PandasColumn:
         return labels.tolist(), places
 
 
+def _frame_kind(dtype: Any) -> Kind:
+    """By name, which polars and narwhals agree on."""
+    return "number" if dtype.is_numeric() else _FRAME_KINDS.get(type(dtype).__name__, "object")
+
+
 class _FrameColumn:
     """A column of polars, Arrow or any other library that narwhals knows."""
 
     def __init__(self, series: nw.Series[Any]) -> None:
         self.series = series
-
-    @property
-    def kind(self) -> Kind:
-        dtype = self.series.dtype
-        if dtype.is_numeric() or dtype == nw.Boolean:
-            return "number"
-        if dtype in (nw.Datetime, nw.Date, nw.Duration):
-            return "time"
-        if dtype in (nw.Categorical, nw.Enum):
-            return "category"
-        return "text" if dtype == nw.String else "object"
+        self.kind = _frame_kind(series.dtype)
 
     def numbers(self) -> np.ndarray:
         if self.kind == "time":

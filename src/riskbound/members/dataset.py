@@ -2,13 +2,13 @@
 
 import math
 import numbers
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from riskbound._types import Floats, Indices, Table
-from riskbound.members.tables import take_rows
+from riskbound.members.tables import copy_table, take_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class Dataset:
 
     def copy(self) -> "Dataset":
         """Rows that the user's later changes to their arrays cannot reach."""
-        return self.take(np.arange(len(self)))
+        return replace(self, X=copy_table(self.X), y=self.y.copy())
 
     def ids(self) -> np.ndarray | None:
         """Each row's group, as the user wrote it."""

@@ -5,7 +5,7 @@ from dataclasses import field
 from typing import Any
 
 import numpy as np
-from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe
+from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe, is_polars_dataframe
 from scipy import sparse
 
 from riskbound._parts import Part
@@ -167,6 +167,9 @@ def _plain_numbers(X: Table) -> np.ndarray | None:
         types = set(X.dtypes.tolist())
         if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in types):
             return _plain_numbers(X.to_numpy(np.float32 if types == {np.dtype(np.float32)} else np.float64))
+    elif is_polars_dataframe(X):
+        if all(dtype.is_float() or dtype.is_integer() for dtype in set(X.dtypes)):
+            return _plain_numbers(X.to_numpy())
     elif isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
         return X if X.dtype in (np.float32, np.float64) and X.flags.aligned else X.astype(np.float64)
     return None

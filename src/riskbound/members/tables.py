@@ -7,7 +7,12 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
-from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe, is_pandas_series
+from narwhals.dependencies import (
+    is_into_dataframe,
+    is_pandas_dataframe,
+    is_pandas_series,
+    is_polars_dataframe,
+)
 from scipy import sparse
 
 from riskbound._parts import Part
@@ -40,11 +45,16 @@ def count_rows(X: Table) -> int:
 def take_rows(X: Table, rows: Indices | slice) -> Table:
     if is_pandas_dataframe(X) or is_pandas_series(X):
         return X.iloc[rows]
-    if not isinstance(X, np.ndarray) and is_into_dataframe(X):
+    if not (isinstance(X, np.ndarray) or is_polars_dataframe(X)) and is_into_dataframe(X):
         return nw.from_native(X, eager_only=True)[rows].to_native()
     if isinstance(X, list | tuple) and not isinstance(rows, slice):
         return [X[row] for row in rows]
     return X[rows]
+
+
+def copy_table(X: Table) -> Table:
+    """A table that changes to X cannot reach. Polars and Arrow never write to a buffer that they share."""
+    return X.copy("K") if isinstance(X, np.ndarray) else X.copy() if hasattr(X, "copy") else X[0:]
 
 
 def take_columns(X: Table, positions: Sequence[int]) -> Table:
@@ -59,6 +69,8 @@ def column_names(X: Table) -> tuple[Name, ...] | None:
     """A frame's column names, or None for any other table."""
     if is_pandas_dataframe(X):
         return tuple(X.columns.tolist())
+    if is_polars_dataframe(X):
+        return tuple(X.columns)
     if not isinstance(X, np.ndarray) and is_into_dataframe(X):
         return tuple(nw.from_native(X, eager_only=True).columns)
     return None

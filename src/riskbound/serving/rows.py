@@ -10,9 +10,17 @@ from riskbound.arrays.checks import require_finite
 from riskbound.arrays.segments import Segments, split_rows
 from riskbound.arrays.tolerances import CustomBand, Tolerance
 from riskbound.members.base import Members
-from riskbound.members.columns import is_absent
+from riskbound.members.columns import columns_of, is_absent
 from riskbound.members.features import Features
-from riskbound.members.tables import Name, Schema, count_rows, take_column, take_rows
+from riskbound.members.tables import (
+    Name,
+    Schema,
+    column_names,
+    count_rows,
+    take_column,
+    take_columns,
+    take_rows,
+)
 
 MOST_ROWS = 1 << 16
 _FEWEST_ROWS = 16
@@ -51,7 +59,13 @@ class Chunk:
         return features.matrix(self.table)
 
     def split_by(self, column: Name) -> Segments:
-        return split_rows(take_column(self.table, column), count_rows(self.table))
+        names = column_names(self.table)
+        if names is None or column not in names:
+            return split_rows(take_column(self.table, column), count_rows(self.table))
+        # The frame's own library finds the distinct labels far faster than a loop over objects.
+        labels, places = columns_of(take_columns(self.table, [names.index(column)]))[0].factorize()
+        labels = [*labels, None]
+        return {labels[place]: rows for place, rows in split_rows(places, len(places)).items()}
 
 
 class OneRow:
