@@ -37,6 +37,12 @@ class Part:
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (type(self), self.arguments())
 
+    def __dask_tokenize__(self) -> Any:
+        """Dask would hash every field of a dataclass, and cannot hash a kernel."""
+        from dask.base import normalize_token
+
+        return type(self).__qualname__, normalize_token(self.arguments())
+
 
 def _rebuild(kind: type[Part], arguments: dict[str, Any]) -> Part:
     return kind(**arguments)
