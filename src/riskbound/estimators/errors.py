@@ -1,10 +1,12 @@
 """Learns how large a model's error is, from errors on rows that it did not train on."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 
+from riskbound._kernels.bootstrap import moments
 from riskbound._kernels.threads import thread_count
 from riskbound._types import Floats, Indices, Table
 from riskbound.estimators.correction import can_correct, learn_correction
@@ -18,13 +20,17 @@ from riskbound.serving.uncertainty import LearnedError
 _MOST_ROWS = 50_000
 _MOST_CELLS = 20_000_000
 _FLOOR = 0.005  # of the mean error, so that no row's scale is zero
+_POWERS = [tenths / 10 for tenths in range(1, 14)]  # never 0, which would leave a gate nothing to rank by
+_FEWEST_FOR_POWER = 30
 _NORMAL_ROOT = 0.8222  # the mean of √|z|, so that the scale of normal errors is their standard deviation
 
 
 def learn_scale(X: Table, y: Floats, prediction: Floats, rng: np.random.Generator) -> LearnedScale:
     """For one model, whose `prediction` is held out."""
     inputs, data, rows = _encode(Dataset(X, y), prediction, rng)
-    return _fit_scale(inputs, data, prediction[rows], (), rng)
+    matrix, roots = inputs.join(data.X, prediction[rows]), _roots(data.y - prediction[rows], inputs.unit)
+    forest = _grow(matrix, roots, rng, min_samples_leaf=3, bootstrap=True)
+    return LearnedScale(inputs, fuse([forest], matrix), _FLOOR, _best_power(forest, matrix, roots))
 
 
 def learn_ensemble_error(
@@ -35,9 +41,9 @@ def learn_ensemble_error(
     mean, variance = mean[rows], variance[rows]
     spread = np.sqrt(variance) / inputs.unit
     if not (correct and can_correct(data)):
-        return LearnedError(members, _fit_scale(inputs, data, mean, (spread,), rng))
+        return LearnedError(members, _fit_ensemble_scale(inputs, data, mean, (spread,), rng))
     correction, shift, gap = learn_correction(inputs, data, mean, variance, rng)
-    scale = _fit_scale(inputs, data, correction.apply(mean, shift * inputs.unit), (spread, gap), rng)
+    scale = _fit_ensemble_scale(inputs, data, correction.apply(mean, shift * inputs.unit), (spread, gap), rng)
     return LearnedError(members, scale, correction=correction)
 
 
@@ -58,23 +64,49 @@ def _encode(
     return inputs, replace(data, X=features.matrix(data.X)), rows
 
 
-def _fit_scale(
+def _fit_ensemble_scale(
     inputs: ErrorInputs,
     data: Dataset,
     prediction: Floats,
     hints: tuple[Floats, ...],
     rng: np.random.Generator,
 ) -> LearnedScale:
+    """It only ranks rows, so it needs no power, and no rows are left out of bag to choose one."""
     matrix = inputs.join(data.X, prediction, *hints)
+    forest = _grow(matrix, _roots(data.y - prediction, inputs.unit), rng, min_samples_leaf=5)
+    return LearnedScale(inputs, fuse([forest], matrix), _FLOOR)
+
+
+def _roots(errors: Floats, unit: float) -> Floats:
+    """What the trees learn. Without the root, one wild error would set the scale of all its neighbours."""
+    return np.sqrt(np.abs(errors) / unit) / _NORMAL_ROOT
+
+
+def _grow(matrix: Floats, roots: Floats, rng: np.random.Generator, **settings: Any) -> ExtraTreesRegressor:
     forest = ExtraTreesRegressor(
         n_estimators=32,
-        min_samples_leaf=5,
         max_leaf_nodes=256,  # the most that the byte-bin kernel takes
         max_features=min(matrix.shape[1], max(24, matrix.shape[1] // 3)),
         n_jobs=thread_count(),
         random_state=int(rng.integers(2**31 - 1)),
+        **settings,
     )
-    # Roots, because one wild error would otherwise set the scale of all its neighbours.
-    roots = np.sqrt(np.abs(data.y - prediction) / inputs.unit) / _NORMAL_ROOT
-    forest.fit(matrix, roots).set_params(n_jobs=None)
-    return LearnedScale(inputs, fuse([forest], matrix), _FLOOR)
+    return forest.fit(matrix, roots).set_params(n_jobs=None)
+
+
+def _best_power(forest: ExtraTreesRegressor, matrix: Floats, roots: Floats) -> float:
+    """The power of the scale that makes the out-of-bag errors most likely.
+
+    It is low where errors are alike and the trees have learned noise, and over 1 where they blur real contrasts.
+    """
+    absent = np.ones((len(roots), len(forest)), bool)
+    for tree, rows in enumerate(forest.estimators_samples_):
+        absent[rows, tree] = False
+    predictions = np.column_stack([tree.predict(matrix) for tree in forest])
+    known = absent.any(axis=1)
+    if np.count_nonzero(known) < _FEWEST_FOR_POWER or not roots.any():
+        return 1.0
+    held_out = moments(predictions, np.packbits(absent, axis=1, bitorder="little"))[0]
+    logs = np.log(held_out[known] ** 2 + _FLOOR) / 2
+    logs -= logs.mean()
+    return min(_POWERS, key=lambda power: np.mean(roots[known] * np.exp(-power * logs)))

@@ -46,13 +46,14 @@ class LearnedScale(Part, stored_as="learned_scale"):
     inputs: ErrorInputs
     trees: Members
     floor: float
+    power: float = 1.0
 
     def __call__(self, rows: Rows, prediction: Floats) -> Floats:
         return self.of_encoded(rows.encode(self.inputs.features), prediction)
 
     def of_encoded(self, encoded: np.ndarray, prediction: Floats, *hints: Floats) -> Floats:
         inputs = self.inputs.join(encoded, prediction, *hints)
-        return (predict_helper(self.trees, inputs)[:, 0] ** 2 + self.floor) * self.inputs.unit
+        return (predict_helper(self.trees, inputs)[:, 0] ** 2 + self.floor) ** self.power * self.inputs.unit
 
 
 class ModelScale(Part, stored_as="model_scale"):
