@@ -103,7 +103,7 @@ def checked_array(values: Any, name: str, dtype: DTypeLike, ndim: int) -> np.nda
     """A contiguous, aligned array. Another type is refused and not converted, as it means damage."""
     if not (isinstance(values, np.ndarray) and values.dtype == dtype and values.ndim == ndim):
         raise ValueError(f"The model is damaged: {name} is not a {ndim}-D array of {np.dtype(dtype)}.")
-    return np.require(values, requirements="CA")
+    return np.require(values, requirements=["C", "A"])
 
 
 def breadth_first(left: np.ndarray, right: np.ndarray, node_counts: Counts) -> tuple[Counts, Counts]:

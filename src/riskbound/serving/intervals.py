@@ -76,6 +76,12 @@ class IntervalScorer(Part, stored_as="intervals"):
     ratio: Ratio | None = None
     by: By | None = None
 
+    def __post_init__(self) -> None:
+        counts = {masses.n_folds for masses in (*self.scores.masses, *self.residuals.masses)}
+        counts |= {side.count for side in self.quantile_pair or ()}
+        if counts != {1 if self.folds is None else self.folds.count} or self.model.size != 1:
+            raise ValueError("The calibration's folds do not match its models.")
+
     @property
     def members(self) -> Members:
         """The models that take most of the scoring time."""
