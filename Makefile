@@ -3,14 +3,14 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 KERNELS := $(wildcard csrc/*)
 
-.PHONY: demo test lint bench build clean
+.PHONY: demo test lint bench test-install test-sanitized build clean
 
 demo: .venv/built
 	$(BIN)/python examples/concrete.py
 
 # Each worker takes one core, so the libraries under test get one thread unless a test asks for more.
 test: lint
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/dev .venv/built
 	$(BIN)/ruff check .
@@ -20,6 +20,13 @@ lint: .venv/dev .venv/built
 
 bench: .venv/dev .venv/built
 	$(BIN)/pytest benchmarks -q $(ARGS)
+
+test-install: .venv/demo
+	$(BIN)/pip install -q --group dist
+	.ci/install
+
+test-sanitized: .venv/dev
+	.ci/sanitized $(ARGS)
 
 build: .venv/built
 
