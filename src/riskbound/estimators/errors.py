@@ -29,7 +29,8 @@ def learn_scale(X: Table, y: Floats, prediction: Floats, rng: np.random.Generato
     """For one model, whose `prediction` is held out."""
     inputs, data, rows = _encode(Dataset(X, y), prediction, rng)
     matrix, roots = inputs.join(data.X, prediction[rows]), _roots(data.y - prediction[rows], inputs.unit)
-    forest = _grow(matrix, roots, rng, min_samples_leaf=3, bootstrap=True)
+    # Splits of so few rows often tie. Rounding keeps a prediction's last bit from choosing among them.
+    forest = _grow(matrix, roots.round(5), rng, min_samples_leaf=3, bootstrap=True)
     return LearnedScale(inputs, fuse([forest], matrix), _FLOOR, _best_power(forest, matrix, roots))
 
 
