@@ -169,7 +169,7 @@ def test_rows_out_of_reach_count_as_misses_and_their_column_is_blamed(model):
 def test_few_target_rows_give_no_tighter_a_bound_than_their_labels_would(model):
     report = model.assess(noisy_line(40, 1)[0])
     assert report.upper >= rb.assess(np.arange(40) < 4, np.zeros(40), 0.5).upper
-    assert "So few target rows" in words(report)
+    assert "small target sample" in words(report)
 
 
 def test_rows_beyond_the_learning_sample_are_weighted_too(monkeypatch, model):

@@ -19,7 +19,7 @@ _STYLE = """<style>
 .riskbound .figures{display:flex;gap:3em;margin:.6em 0 1em}
 .riskbound .figures b{display:block;font-size:2em}
 .riskbound table{border-collapse:collapse;margin:.5em 0;font-variant-numeric:tabular-nums}
-.riskbound td,.riskbound th{padding:.15em .7em;border-bottom:1px solid #8884;text-align:right}
+.riskbound td,.riskbound th{padding:.15em .7em;border-bottom:1px solid #8884;text-align:right;white-space:nowrap}
 .riskbound tr>:first-child,.riskbound tr>:last-child{text-align:left}
 </style>"""
 

@@ -29,10 +29,11 @@ def findings(report: RiskReport) -> list[str]:
     if report.n_groups is not None:
         counted += f"; they come from {report.n_groups:,} groups, and the bound counts groups"
     elif round(report.effective_n) < report.n:
-        counted += f"; weighted towards the target, the rows are worth {report.effective_n:,.0f} equal ones"
+        counted += f". Once weighted, the rows are worth {report.effective_n:,.0f} equal ones"
+    unjudged = " or cannot be judged" if report.shift and report.shift.unsupported_share else ""
     sentences = [
         f"A prediction misses unless the true value is {report.band}.",
-        f"On {population}, about {percent(report.risk)} of predictions miss.",
+        f"On {population}, about {percent(report.risk)} of predictions miss{unjudged}.",
         f"With {level_text(report.confidence_level)} confidence, "
         f"at most {percent(report.upper, round_up=True)} do.",
         f"{counted}.",
@@ -78,15 +79,19 @@ def shift_findings(shift: ShiftReport, estimated: bool) -> list[str]:
     if shift.unsupported_share:
         share = percent(shift.unsupported_share)
         sentences.append(f"{share} of the target rows resemble no calibration row, and count as misses.")
+    if shift.poor_overlap:
+        return [*sentences, *_remedies(shift)]
     if estimated and shift.n_target < shift.effective_n / 2:
-        sentences.append("So few target rows could hide a shift, which widens the bound. Give more of them.")
-    return [*sentences, *_remedies(shift)] if shift.poor_overlap else sentences
+        sentences.append(
+            "A small target sample can hide a shift, so the bound is wider. More rows would help."
+        )
+    return sentences
 
 
 def _remedies(shift: ShiftReport) -> list[str]:
     sentences = [
-        "Overlap is poor, so the figures are high for lack of evidence, not because errors were seen. "
-        "Label some rows like the target's."
+        "Overlap is poor: target rows with few or no labelled rows like them raise the figures, for lack of "
+        "evidence. Label some of those rows."
     ]
     if culprits := [repr(feature.name) for feature in shift.features if feature.responsible]:
         sentences.append(

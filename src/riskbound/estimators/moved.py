@@ -15,7 +15,7 @@ from riskbound.arrays.tally import Tally
 from riskbound.estimators.shift import TargetSample, sample_rows
 from riskbound.members.encoding import Label
 from riskbound.members.features import Features
-from riskbound.members.tables import Schema, count_rows, take_column, take_rows
+from riskbound.members.tables import Schema, count_rows, take_columns, take_rows
 
 _FALSE_ALARM = 0.01  # that any column is named when none has moved
 _FEWEST_UNSUPPORTED = 5
@@ -42,7 +42,9 @@ def moved_features(
         position = at if features.positions is None else features.positions[at]
         name = position if schema.names is None else schema.names[position]
         if labels is None:
-            is_date = schema.names is not None and _is_date(take_column(take_rows(X, slice(0, 100)), name))
+            is_date = schema.names is not None and _is_date(
+                np.ravel(np.asarray(take_columns(take_rows(X, slice(0, 100)), [position])))
+            )
             change = _number_change(before, after, is_date)
         else:
             change = _category_change(before, after, labels)
@@ -100,7 +102,7 @@ def _number_change(before: Floats, after: Floats, is_date: bool) -> str:
 def _as_text(value: float, is_date: bool) -> str:
     if is_date:
         return str(np.datetime64(int(value), "s").astype("M8[D]"))
-    return f"{value:.0f}" if value.is_integer() and abs(value) < 1e15 else f"{value:.6g}"
+    return f"{value:.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def _is_date(values: np.ndarray) -> bool:

@@ -18,13 +18,14 @@ _FEWEST_RECENT = 50
 
 def risk_curve(curve: RiskCurve, *, max_risk: float | None = None, ax: Axes | None = None) -> Axes:
     """Risk against tolerance, with its bound. Tolerances that share no scale are listed by name."""
-    ax, kinds = style.axes(ax), set(map(type, curve.tolerances))
+    kinds = set(map(type, curve.tolerances))
     sizes = np.array([getattr(band, "size", np.inf) for band in curve.tolerances])
     if kinds not in ({Absolute}, {Relative}) or np.isinf(sizes).any() or len(set(sizes)) < len(sizes):
         names = [str(band) for band in curve.tolerances]
+        ax = _axes_for(names, ax)
         _draw_rows(ax, names, curve.risk, curve.upper, curve.confidence_level, max_risk)
         return style.finish(ax, "Share of predictions that miss", "")
-    order, bound = np.argsort(sizes), style.bound_name(curve.confidence_level)
+    ax, order, bound = style.axes(ax), np.argsort(sizes), style.bound_name(curve.confidence_level)
     style.draw_risk(ax, sizes[order], curve.risk[order], curve.upper[order], bound, marker=".", markersize=4)
     style.draw_limit(ax, max_risk)
     ax.set_ylim(bottom=0)
@@ -42,8 +43,8 @@ def segments(
     if most < 1:
         raise ValueError(f"most is {most}. Give the number of segments to draw: 1 or more.")
     shown = wording.ranked_segments(report)[:most]
-    ax = style.axes(ax, height=1.6 + 0.24 * len(shown))
     names = [f"{wording.segment_name(label)} ({segment.n:,})" for label, segment in shown]
+    ax = _axes_for(names, ax)
     risk, upper, too_few = np.transpose([(part.risk, part.upper, part.too_few_labels) for _, part in shown])
     _draw_rows(ax, names, risk, upper, report.confidence_level, max_risk, too_few == 1)
     left_out = f", first {most} of {len(report.segments):,}" if most < len(report.segments) else ""
@@ -90,6 +91,11 @@ def monitor(watch: RiskMonitor, *, ax: Axes | None = None) -> Axes:
     ax.set_ylim(0, min(1.02, 1.2 * max(2 * watch.max_risk, upper[-1], recent.max(initial=0))))
     ax.set_xlim(0, max(1, watch.n))
     return style.finish(ax, "Labels seen", "Share of predictions that miss")
+
+
+def _axes_for(names: list[str], ax: Axes | None) -> Axes:
+    """A new figure gets room for each name, in inches."""
+    return style.axes(ax, 5.8 + 0.08 * max(map(len, names)), 1.8 + 0.24 * len(names))
 
 
 def _draw_rows(

@@ -17,9 +17,9 @@ AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 """For text that may hold a user's dollar signs."""
 
 
-def axes(ax: Axes | None, height: float = 4.4) -> Axes:
+def axes(ax: Axes | None, width: float = 6.8, height: float = 4.4) -> Axes:
     if ax is None:
-        _, ax = plt.subplots(figsize=(6.8, height), layout="constrained")
+        _, ax = plt.subplots(figsize=(width, height), layout="constrained")
         ax.spines[["top", "right"]].set_visible(False)
     return ax
 
