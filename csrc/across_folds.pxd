@@ -22,7 +22,7 @@ cdef struct Bracket:
 
 cdef inline Bracket bracket(const Lanes* lanes, Py_ssize_t lane, double pooled_score) noexcept nogil:
     cdef const double* centres = lanes.centres[lane]
-    cdef Py_ssize_t batch, fold, batches = lanes.side.folds // 8
+    cdef Py_ssize_t batch, fold, batches = lanes.side.models // 8
     cdef double[8] least
     cdef double[8] most
     cdef double low = centres[0], high = centres[0], margin = lanes.scales[lane] * pooled_score
@@ -35,7 +35,7 @@ cdef inline Bracket bracket(const Lanes* lanes, Py_ssize_t lane, double pooled_s
                 most[fold] = max(most[fold], centres[8 * batch + fold])
         for fold in range(8):
             low, high = min(low, least[fold]), max(high, most[fold])
-    for fold in range(8 * batches, lanes.side.folds):
+    for fold in range(8 * batches, lanes.side.models):
         low, high = min(low, centres[fold]), max(high, centres[fold])
     if lanes.sign < 0:
         low, high = -high, -low
@@ -126,7 +126,8 @@ cdef inline Py_ssize_t gather(const Lanes* lanes, Py_ssize_t lane, const Cuts* c
     cdef const Run* run
     cdef double centre
     for fold in range(lanes.side.folds):
-        run, centre = &lanes.side.runs[fold], lanes.sign * lanes.centres[lane][fold]
+        run = &lanes.side.runs[fold]
+        centre = lanes.sign * lanes.centres[lane][run.model]
         for i in range(cuts[0].counts[fold * LANES + lane], cuts[1].counts[fold * LANES + lane]):
             items.values[size] = centre + lanes.scales[lane] * run.scores[i]
             items.weights[size] = run.weights[i]

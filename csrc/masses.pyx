@@ -40,12 +40,12 @@ cdef Run index_run(
         lost += (max(total, weights[i]) - rounded) + min(total, weights[i])
         total = rounded
         tails[i] = max(tails[i + 1], total + lost)
-    return Run(scores, weights, keys, tails, size)
+    return Run(scores, weights, keys, tails, size, 0)
 
 
 @cython.final
 cdef class SortedScores:
-    """One side's scores and weights: sorted, and sorted again within folds that begin at `starts`."""
+    """One side's scores and weights: sorted, and sorted again within the folds of `models`, at `starts`."""
 
     cdef Side side
     cdef Run* runs
@@ -62,6 +62,8 @@ cdef class SortedScores:
         const double[::1] fold_scores,
         const double[::1] fold_weights,
         const Py_ssize_t[::1] starts,
+        const Py_ssize_t[::1] models,
+        Py_ssize_t n_models,
     ):
         cdef Py_ssize_t i, fold, start, size = scores.shape[0], count = starts.shape[0] - 1
         self.borrowed = (scores, weights, folds, fold_scores, fold_weights)
@@ -71,16 +73,17 @@ cdef class SortedScores:
         if self.runs == NULL or self.tails == NULL or self.keys == NULL:
             raise MemoryError()
         self.runs[0] = index_run(&scores[0], &weights[0], size, self.keys, self.tails)
-        self.side = Side(self.runs, count, self.runs[0], &folds[0])
+        self.side = Side(self.runs, count, n_models, self.runs[0], &folds[0])
         self.tail_keys = self.keys + size
         for i in range(size):
             self.tail_keys[i] = key_of(0.0 - self.tails[i + 1])
-        for fold in range(count if count > 1 else 0):
+        for fold in range(count if n_models > 1 else 0):
             start = starts[fold]
             self.runs[fold] = index_run(
                 &fold_scores[0] + start, &fold_weights[0] + start, starts[fold + 1] - start,
                 self.keys + 2 * size + start, self.tails + size + 1 + start + fold,
             )
+            self.runs[fold].model = models[fold]
 
     def __dealloc__(self):
         free(self.runs)
@@ -99,7 +102,7 @@ cdef class Job:
     cdef const double* scales
     cdef const double* weights
     cdef double unit, own_factor, total
-    cdef Py_ssize_t folds, columns
+    cdef Py_ssize_t models, columns
     cdef bint weighted, long_runs
     cdef Measure measure
     cdef const double* levels
@@ -111,7 +114,7 @@ cdef class Job:
         lanes.count = min(<Py_ssize_t>LANES, stop - start)
         for lane in range(LANES):
             row = min(start + lane, stop - 1)
-            lanes.centres[lane] = self.centres[upper] + row * self.folds
+            lanes.centres[lane] = self.centres[upper] + row * self.models
             lanes.scales[lane] = self.scales[row] if self.scales != NULL else 1.0
 
     cdef inline double own_weight(self, Py_ssize_t row) noexcept nogil:
@@ -164,7 +167,7 @@ cdef class Job:
         cdef Py_ssize_t lane, row
         cdef double own, weight
         cdef double[LANES] below, above
-        cdef bint mirrored = self.measure == LARGER_TAIL and self.folds == 1 and self.sides[0] == self.sides[1]
+        cdef bint mirrored = self.measure == LARGER_TAIL and self.models == 1 and self.sides[0] == self.sides[1]
         for lane in range(LANES):
             below[lane] = 0
         while start < stop:
@@ -216,9 +219,9 @@ cdef class Job:
         cdef Py_ssize_t* counts = NULL
         cdef Py_ssize_t column
         cdef bint failed = False
-        if self.folds > 1:
+        if self.models > 1:
             block = allocate_items(self.sides[0].pooled.size, self.weighted or self.long_runs, &items, &spare)
-            counts = <Py_ssize_t*>malloc((3 * LANES * self.folds if self.long_runs else 1) * sizeof(Py_ssize_t))
+            counts = <Py_ssize_t*>malloc((1 + self.long_runs * 3 * LANES * self.sides[0].folds) * sizeof(Py_ssize_t))
             failed = block == NULL or counts == NULL
         for column in range(0 if failed else self.columns):
             self.find_column(column, start, stop, counts, items, spare)
@@ -237,12 +240,12 @@ cdef class Job:
         cdef double[LANES] scores
         cdef double[LANES] ends
         self.find_pooled(upper, level, start, stop, budgets, scores)
-        if self.folds == 1 and self.weights == NULL:
+        if self.models == 1 and self.weights == NULL:
             self.shift_column(column, start, stop, scores[0] if upper else -scores[0])
             return
         while start < stop:
             self.load(&lanes, upper, start, stop)
-            if self.folds == 1:
+            if self.models == 1:
                 for lane in range(LANES):
                     ends[lane] = lanes.sign * lanes.centres[lane][0] + lanes.scales[lane] * scores[lane]
             elif self.long_runs:
@@ -292,11 +295,11 @@ cdef class Masses:
         cdef Job job = Job.__new__(Job)
         job.sides[0], job.sides[1] = &self.lower.side, &self.upper.side
         job.tail_keys[0], job.tail_keys[1] = self.lower.tail_keys, self.upper.tail_keys
-        job.folds, job.total = self.upper.side.folds, self.upper.side.pooled.tails[0]
+        job.models, job.total = self.upper.side.models, self.upper.side.pooled.tails[0]
         job.weighted, job.unit, job.own_factor = self.weighted, self.unit, self.own_factor
-        job.centres[0] = job.centres[1] = view_doubles(lower_centres, rows * job.folds)
+        job.centres[0] = job.centres[1] = view_doubles(lower_centres, rows * job.models)
         if upper_centres is not lower_centres:
-            job.centres[1] = view_doubles(upper_centres, rows * job.folds)
+            job.centres[1] = view_doubles(upper_centres, rows * job.models)
         if scales is not None:
             job.scales = view_doubles(scales, rows)
         if weights is not None:
@@ -311,11 +314,11 @@ cdef class Masses:
             return
         cdef Job job = self.prepare(rows, lower_centres, upper_centres, scales, weights)
         job.columns, job.levels, job.out = columns, view_doubles(levels, columns), view_doubles(out, rows * columns)
-        job.long_runs = job.sides[0].pooled.size >= LONG_RUN * job.folds
-        if job.folds == 1:
+        job.long_runs = job.sides[0].pooled.size >= LONG_RUN * job.sides[0].folds
+        if job.models == 1:
             end_ns = 10 if self.weighted else 1
         else:
-            end_ns = 50.0 * job.folds if job.long_runs else 500 + job.sides[0].pooled.size
+            end_ns = 50.0 * job.models if job.long_runs else 500 + job.sides[0].pooled.size
         drive(run_ends, <void*>job, rows, end_ns * job.columns)
 
     def measure(
@@ -328,4 +331,4 @@ cdef class Masses:
         cdef Job job = self.prepare(rows, lower_centres, upper_centres, scales, weights)
         job.edges[0], job.edges[1] = view_doubles(lower, rows), view_doubles(upper, rows)
         job.measure, job.out = <Measure>measure, view_doubles(out, rows)
-        drive(run_measure, <void*>job, rows, 20.0 * job.folds)
+        drive(run_measure, <void*>job, rows, 20.0 * job.sides[0].folds)

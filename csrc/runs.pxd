@@ -18,11 +18,13 @@ cdef struct Run:
     const int64_t* keys  # `key_of` each score
     const double* tails  # tails[i] is the weight of scores[i:]
     Py_ssize_t size
+    Py_ssize_t model  # whose centre they spread around
 
 
 cdef struct Side:
     const Run* runs
-    Py_ssize_t folds
+    Py_ssize_t folds  # those that hold a score, one for each run
+    Py_ssize_t models
     Run pooled  # every fold's scores together
     const Py_ssize_t* pooled_folds
 
@@ -32,7 +34,7 @@ cdef struct Lanes:
     const Side* side
     double sign  # −1 on the lower side, which is the upper side of the mirrored problem
     Py_ssize_t count
-    const double* centres[LANES]  # one for each fold
+    const double* centres[LANES]  # one for each model
     double[LANES] scales
 
 
@@ -82,7 +84,7 @@ cdef inline void count_inside_lanes(
     cdef int64_t[LANES] wanted
     cdef bint too_many, too_few
     for lane in range(LANES):
-        centres[lane] = lanes.sign * lanes.centres[lane][fold]
+        centres[lane] = lanes.sign * lanes.centres[lane][run.model]
     if run.size < 4:
         for lane in range(LANES):
             counts[lane] = count_inside(run, centres[lane], lanes.scales[lane], edges[lane])
@@ -114,7 +116,7 @@ cdef inline double last_mass_inside(const Lanes* lanes, Py_ssize_t lane, double 
     cdef Py_ssize_t fold, count
     cdef double centre, last = -INFINITY
     for fold in range(lanes.side.folds):
-        centre = lanes.sign * lanes.centres[lane][fold]
+        centre = lanes.sign * lanes.centres[lane][lanes.side.runs[fold].model]
         count = count_inside(&lanes.side.runs[fold], centre, lanes.scales[lane], edge)
         if count:
             last = max(last, centre + lanes.scales[lane] * lanes.side.runs[fold].scores[count - 1])

@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy import stats
 
@@ -191,6 +192,12 @@ def test_summaries_add_up_to_the_whole(rng, weighted, grouped):
         (lambda: report_of(1, 5, weights=np.ones(5), target_weights=[]), "there are none"),
         (lambda: report_of(1, 5, confidence_level=95), "between 0 and 1"),
         (lambda: report_of(1, 5, groups=[1, 1, None, 2, 2]), "groups has 1 missing"),
+        (
+            lambda: report_of(1, 2, groups=pa.chunked_array([pa.array(["a", None]).dictionary_encode()])),
+            "1 missing",
+        ),
+        (lambda: rb.assess(np.ma.array([1, 2], mask=[0, 1]), [0, 0], 1), "1 missing"),
+        (lambda: rb.assess(np.array([1, "NaT"], "m8[D]"), [0, 0], 1), "holds times"),
         (lambda: report_of(1, 5, by=[1, 2]), "by has 2 rows"),
         (lambda: report_of(0, 0), "no calibration rows"),
         (lambda: rb.summarize([1], [1], 1) + rb.summarize([1], [1], 2), "differ in tolerance"),

@@ -82,6 +82,23 @@ def test_the_bound_holds_for_new_groups_only_when_it_counts_groups(rng):
     assert np.mean(by_row) < 0.75
 
 
+def test_risk_is_not_too_low_when_the_large_groups_miss_most(rng):
+    def draw(count):
+        sizes = np.ceil(rng.lognormal(1.5, 1, count)).astype(int)
+        return np.repeat(np.arange(count), sizes), rng.random(sizes.sum()) < np.repeat(
+            sizes / (sizes + 150), sizes
+        )
+
+    truth, samples = draw(300_000)[1].mean(), [draw(30) for _ in range(500)]
+    assert np.mean([missed.mean() for _, missed in samples]) < truth - 0.005
+    check(
+        [rb.assess(2.0 * missed, 0 * groups, 1, groups=groups) for groups, missed in samples],
+        truth,
+        truth + 0.015,
+        0.015,
+    )
+
+
 def test_segment_bounds_hold_together(rng):
     by = np.arange(1200) % 8
     reports = [rb.assess(y, np.zeros(1200), 1.282, by=by) for y in rng.normal(size=(400, 1200))]

@@ -338,6 +338,8 @@ def test_with_no_rows_set_aside_calibrate_comes_next():
         ({"scale_estimator": Ridge()}, "would go unused"),
         ({"likelihood_ratio": lambda X: -tilt(X)}, "negative"),
         ({"likelihood_ratio": lambda X: 0 * tilt(X)}, "all zero"),
+        ({"likelihood_ratio": lambda X: tilt(X) / tilt(X).sum()}, "Do not normalise"),
+        ({"conformity_score": "normalized", "cv": list(KFold(2).split(np.arange(40)))}, "fixed row numbers"),
         ({"likelihood_ratio": np.ones(40)}, "must be a function"),
         ({"by": "town"}, "no column 'town'"),
         ({"tolerance": -1}, "zero or more"),

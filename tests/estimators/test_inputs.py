@@ -12,12 +12,14 @@ import sklearn
 from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import KFold, LeaveOneGroupOut
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBRegressor
 
@@ -138,6 +140,9 @@ def test_documents_for_a_vectorizer(wrap, rng):
     y = np.array([text.count("aa") for text in documents]) + 0.1 * rng.normal(size=150)
     model = wrap(make_pipeline(CountVectorizer(), Ridge())).fit(documents, y)
     assert np.abs(results(model, documents)[:, 0] - y).max() < 0.5
+    assert model.compile().predict_one(documents[0])["prediction"] == pytest.approx(
+        model.predict(documents)[0]
+    )
 
 
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas])
@@ -413,3 +418,85 @@ def test_long_tables_are_scored_in_chunks_with_the_same_result(wrap):
     model = wrap(Watched()).fit(X, y)
     assert_same(results(model, np.tile(X, (1200, 1)))[-60:], results(model, X))
     assert Watched.longest <= 1 << 16
+
+
+@pytest.mark.parametrize("score", ["absolute", "signed", "normalized"])
+def test_a_tie_of_labels_is_not_lost_to_rounding(score):
+    X, y = np.zeros((100, 1)), np.array([0.1] * 30 + [1.1] * 70)
+    assert 1.1 - (1.1 - 0.1) > 0.1
+    model = rb.InvCP(
+        DummyRegressor(strategy="median").fit(X, y),
+        rb.Limits(0.1 + 1e-16, 9),
+        conformity_score=score,
+        random_state=0,
+    )
+    assert model.calibrate(X, y).predict_interval(X)[0, 0] <= 0.1
+    assert model.miscoverage(X)[0] > 0.2
+    assert rb.Calibration(y, np.full(100, 1.1)).interval([1.1])[0, 0] <= 0.1
+
+
+@pytest.mark.parametrize("native", [False, True])
+def test_models_that_work_in_place_harm_neither_the_result_nor_the_input(wrap, native):
+    X, y = noisy_line(120)
+    X, ridge = X + 10, type("Subclass", (Ridge,), {}) if native else Ridge
+    original, expected = X.copy(), results(wrap(make_pipeline(StandardScaler(), Ridge())).fit(X, y), X)
+    assert_same(results(wrap(make_pipeline(StandardScaler(copy=False), ridge())).fit(X, y), X), expected)
+    assert_same(results(wrap(ridge(copy_X=False)).fit(X, y), X), results(wrap(Ridge()).fit(X, y), X))
+    np.testing.assert_array_equal(X, original)
+
+
+def test_an_arrow_batch_keeps_its_column_names(wrap):
+    X, y = noisy_line(120)
+    table = pa.table(dict(zip("abc", X.T, strict=True)))
+    model = wrap(XGBRegressor(n_estimators=3)).fit(table, y)
+    assert_same(results(model, table.select(["c", "b", "a"]).to_batches()[0]), results(model, table))
+
+
+def test_columns_that_a_fitted_model_does_not_use_can_segment_and_weight():
+    X, y = houses(600)
+    fitted = Ridge().fit(X[["area"]][:200], y[:200])
+    X, y = X[200:], y[200:]
+    plain, by_town = (rb.InvCP(fitted, 1.0, by=by).calibrate(X, y) for by in (None, "town"))
+    expected = rb.assess(y, fitted.predict(X[["area"]]), 1.0, by=X["town"])
+    assert str(plain.assess(by="town")) == str(by_town.assess()) == str(expected)
+    assert list(plain.assess(X[X["town"] == "east"], by="town").segments) == ["east"]
+    assert_same(plain.predict(X[["area"]]), fitted.predict(X[["area"]]))
+    row = by_town.compile().predict_one({"town": "east", "area": 2.0})
+    assert row["upper"] - row["lower"] > 1.5 * np.ptp(plain.predict_interval(X[:1]))
+    weighted = rb.InvCP(fitted, 1.0, likelihood_ratio=lambda X: X["town"] == "east").calibrate(X, y)
+    assert weighted.assess(X[X["town"] == "east"]).risk == pytest.approx(expected.segments["east"].risk)
+
+
+def test_by_means_the_named_column_also_in_an_array():
+    X, y = noisy_line(400)
+    X[:, 2] = X[:, 1] > 0
+    frame = pd.DataFrame(X, columns=[2, 1, 0])
+    model = rb.ConformalRegressor(Ridge(), by=0, random_state=0).fit(frame, y)
+    assert_same(model.predict_interval(X), model.predict_interval(frame))
+    assert len(np.unique(np.diff(model.predict_interval(X)).round(9))) == 2
+
+
+def test_training_rows_are_recognised_when_doubled_or_cast(wrap_fitted):
+    X, y = noisy_line(200)
+    model = wrap_fitted(Ridge()).set_params(calibration_size=0).fit(np.repeat(X, 2, axis=0), np.repeat(y, 2))
+    for rows, labels in [
+        (X[:120], y[:120]),
+        (np.repeat(X[:100], 2, axis=0), np.repeat(y[:100], 2)),
+        (np.float32(X), np.float32(y)),
+    ]:
+        with pytest.raises(ValueError, match="fit trained on"):
+            model.calibrate(rows, labels)
+
+
+def test_a_model_that_only_predicts(wrap_fitted):
+    class Doubler:
+        def predict(self, X):
+            return 2 * X[:, 0]
+
+    X, y = noisy_line(200)
+    assert_same(wrap_fitted(Doubler()).calibrate(X, y).predict(X), 2 * X[:, 0])
+    assert_same(wrap_fitted(FrozenEstimator(Doubler())).fit(X, y).predict(X), 2 * X[:, 0])
+    with pytest.raises(ValueError, match="call calibrate"):
+        wrap_fitted(Doubler()).fit(X, y)
+    with pytest.raises(ValueError, match=r"\['group'\] would go unused"):
+        wrap_fitted(FrozenEstimator(Doubler())).fit(X, y, group=y)

@@ -80,15 +80,14 @@ def test_mean_coverage_is_at_least_the_target(uncertainty, estimator, rng):
 
 
 def test_auto_sees_the_noise_that_doubt_cannot():
-    X, y = noisy_line(6000)
-    X[:, 1] = X[:, 1] > 0  # quiet and noisy rows are now equally far from the middle
+    X = noisy_line(6000)[0]
+    y = X[:, 0] + np.where(np.sin(3 * X[:, 1]) > 0, 2, 0.3) * noisy_line(6000, 1)[0][:, 0]
     gates = [
         rb.SelectiveRegressor(Ridge(), uncertainty=name, random_state=0) for name in ("auto", "doubt_var")
     ]
     selections = [gate.fit(X[:2000], y[:2000]).select(X[2000:], coverage=0.5) for gate in gates]
     auto, doubt = (metrics.delta_mse(y[2000:], chosen.prediction, chosen.accepted) for chosen in selections)
-    assert auto < -0.7
-    assert auto < doubt - 0.1
+    assert auto < -0.7 < -0.3 < doubt
 
 
 def test_auto_serves_a_model_that_cannot_be_retrained():

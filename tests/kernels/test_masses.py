@@ -106,7 +106,7 @@ def test_the_interval_at_one_minus_alpha_fits_and_no_wider_one_does(problem):
 @given(problems)
 def test_signed_masses_equal_brute_force(problem):
     residuals, weights = problem.scores - 1, problem.weights
-    masses = PointMasses(residuals, True, weights, problem.folds, problem.centres.shape[1])
+    masses = PointMasses(residuals, -residuals, weights, problem.folds, problem.centres.shape[1])
     centres = Centres(problem.centres, problem.centres, problem.scale, problem.own_weights)
     outside, cdf = masses.outside(centres, problem.lower, problem.upper), masses.cdf(centres, problem.upper)
     intervals, quantiles = masses.interval(centres, [0.5]), masses.quantiles(centres, [0.25, 0.75])

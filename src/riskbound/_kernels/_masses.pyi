@@ -19,6 +19,8 @@ class SortedScores:
         fold_scores: Floats,
         fold_weights: Floats,
         starts: Indices,
+        models: Indices,
+        n_models: int,
     ) -> None: ...
 
 class Masses:

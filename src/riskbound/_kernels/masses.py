@@ -64,14 +64,12 @@ def _sort(scores: Floats, weights: Floats | None, folds: Indices | None, n_folds
         weights = np.ones(size) if weights is None else weights[order]
         folds = None if folds is None else folds[order]
     if folds is None:
-        return SortedScores(
-            scores, weights, np.zeros(1, np.intp), scores, weights, np.array([0, size], np.intp)
-        )
+        zero = np.zeros(1, np.intp)
+        return SortedScores(scores, weights, zero, scores, weights, np.array([0, size], np.intp), zero, 1)
     by_fold = np.argsort(folds.astype(np.min_scalar_type(n_folds)), kind="stable")  # small keys sort by radix
     run_scores, run_folds = scores[by_fold], folds[by_fold]
     # Equal scores in a fold become one mass, or a search could not narrow down past them.
     distinct = np.flatnonzero(np.append(True, (run_scores[1:] != run_scores[:-1]) | (np.diff(run_folds) > 0)))
-    starts = np.searchsorted(run_folds[distinct], np.arange(n_folds + 1))
-    return SortedScores(
-        scores, weights, folds, run_scores[distinct], np.add.reduceat(weights[by_fold], distinct), starts
-    )
+    models, starts = np.unique(run_folds[distinct], return_index=True)
+    runs = run_scores[distinct], np.add.reduceat(weights[by_fold], distinct), np.append(starts, len(distinct))
+    return SortedScores(scores, weights, folds, *runs, models, n_folds)

@@ -38,7 +38,7 @@ def assess(
     weights, target_weights
         Likelihood ratios of these rows and of a sample of target rows, on one scale, for a shifted target.
     by, target_by
-        Each row's segment, for a report on each. Without `target_by`, every segment gets all target weights.
+        Each row's segment, for a report on each. Without `target_by`, each counts on the heaviest target row.
     groups
         Each row's entity, where rows of one entity are not independent. The bound then counts entities.
     X

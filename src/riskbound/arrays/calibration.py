@@ -9,6 +9,7 @@ from riskbound._kernels.masses import Centres
 from riskbound._types import Floats, Indices
 from riskbound.arrays import checks
 from riskbound.arrays.masses import PointMasses, warn_if_infinite
+from riskbound.arrays.scores import two_sided_scores
 
 
 class Calibration:
@@ -38,9 +39,9 @@ class Calibration:
     ) -> None:
         y_true, y_pred = checks.as_held_out(y_true, y_pred)
         size = len(y_true)
-        scores = np.abs(y_true - y_pred)
-        if scale is not None:
-            scores /= checks.as_scale(scale, size)
+        scores = two_sided_scores(
+            y_true, y_pred, y_pred, None if scale is None else checks.as_scale(scale, size)
+        )
         if weights is not None:
             weights = checks.as_calibration_weights(weights, "weights", size).copy()
         folds = None if folds is None else _as_folds(folds, size)

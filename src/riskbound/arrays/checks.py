@@ -10,13 +10,28 @@ from riskbound._kernels.passes import all_finite
 from riskbound._types import Flags, Floats, Indices
 
 
+def _as_array(values: Any) -> np.ndarray:
+    """NumPy alone would put real values in the gaps of a masked array or an Arrow dictionary."""
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(values.mask, None, values.data)  # type: ignore[call-overload]
+    if (
+        not isinstance(values, np.ndarray)
+        and hasattr(values, "null_count")
+        and hasattr(values.__class__, "type")
+    ):
+        values = values.cast(getattr(values.type, "value_type", values.type))
+    return np.asarray(values)
+
+
 def as_floats(values: ArrayLike, name: str) -> Floats:
     """A float64 array, in which every kind of missing value is NaN. It may share the caller's memory."""
-    array = np.asarray(values)
+    array = _as_array(values)
     if array.dtype == np.float64 and array.flags.aligned:
         return array
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
+    if array.dtype.kind in "mM":
+        raise ValueError(f"{name} holds times. Convert them to numbers, such as days or seconds.")
     if array.dtype == object:
         array = np.where(is_missing(array), np.nan, array)
     try:
@@ -116,7 +131,7 @@ def as_codes(values: ArrayLike, name: str, length: int | None = None) -> tuple[l
 
     That order makes results independent of what the values are called. Missing values count as one, None.
     """
-    array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    array = np.asarray(values, dtype=object) if isinstance(values, list | tuple) else _as_array(values)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1:
@@ -147,11 +162,11 @@ def _unique(array: np.ndarray) -> tuple[np.ndarray, Indices, Indices]:
     return np.unique(array, return_index=True, return_inverse=True)
 
 
-def as_groups(groups: ArrayLike, length: int) -> tuple[list[Any], Indices]:
+def as_groups(groups: ArrayLike, length: int) -> tuple[np.ndarray, Indices]:
     labels, codes = as_codes(groups, "groups", length)
     if None in labels:
         refuse(codes == labels.index(None), "groups", "missing", "Give every row the id of its entity.")
-    return labels, codes
+    return np.fromiter(labels, object), codes
 
 
 def is_missing(objects: np.ndarray) -> Flags:

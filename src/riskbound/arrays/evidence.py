@@ -74,7 +74,7 @@ class Evidence:
             shift = describe_shift(tally, self.target.weights, self.target.own_weights, self.target.features)
             report = replace(report, shift=shift)
         if segments is not None:
-            wanted: dict[Any, Any] = target_segments or dict.fromkeys(segments, _ALL_ROWS)
+            wanted: dict[Any, Any] = target_segments or dict.fromkeys(segments, self._heaviest_target_row())
             each = segment_level(level, len(wanted))
             parts = [
                 (key, report_of(segments.get(key, _NO_ROWS), rows, each)[1]) for key, rows in wanted.items()
@@ -105,6 +105,10 @@ class Evidence:
             lambda size: self._risk_and_upper(shape.resized(size), level)[1] <= max_risk, widest
         )
         return shape.resized(size)
+
+    def _heaviest_target_row(self) -> Any:
+        """It stands for a segment's target rows where nobody says which they are: any segment may hold it."""
+        return _ALL_ROWS if self.target is None else np.argmax(self.target.own_weights, keepdims=True)
 
     def _risk_and_upper(self, tolerance: Tolerance, level: float) -> tuple[float, float]:
         tally = self._tally(tolerance.misses(self.y_true, self.y_pred, self.X), _ALL_ROWS)

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.special import chdtri
 
 from riskbound._kernels.masses import LEVEL_SLACK, Centres, MassKernel, Measure
 from riskbound._kernels.passes import all_finite
@@ -24,22 +23,25 @@ class InfiniteIntervalWarning(UserWarning):
 class PointMasses(Part, stored_as="masses"):
     """Scores that a test row's `Centres` turn into weighted point masses (Equation 5).
 
-    A score widens both sides, unless it is `signed`: then it is a residual, and each side may miss half
-    as often.
+    A score widens both sides, unless the lower has scores of its own. Those are then signed residuals, the
+    lower side's negated, and each side may miss half as often.
     """
 
     scores: Floats
-    signed: bool = False
+    lower_scores: Floats | None = None
     weights: Floats | None = None
     folds: Indices | None = None
     n_folds: int = 1
     own_factor: float = 1.0
-    """How many rows' worth of weight a test row stands for: see `design_effect`."""
+    """How many rows' worth of weight a test row stands for: see `scores.design_effect`."""
 
     def __post_init__(self) -> None:
         require_array(self.scores, "scores", np.float64, None)
         require_finite(self.scores, "scores")
         size = len(self.scores)
+        if self.lower_scores is not None:
+            require_array(self.lower_scores, "lower_scores", np.float64, size)
+            require_finite(self.lower_scores, "lower_scores")
         if self.weights is not None:
             require_array(self.weights, "weights", np.float64, size)
             as_calibration_weights(self.weights, "weights")
@@ -51,10 +53,14 @@ class PointMasses(Part, stored_as="masses"):
         if not 1 <= self.own_factor < math.inf:
             raise ValueError(f"own_factor is {self.own_factor}, but must be at least 1.")
 
+    @property
+    def signed(self) -> bool:
+        return self.lower_scores is not None
+
     @functools.cached_property
     def _kernel(self) -> MassKernel:
         """Sorted on first use, since many models are never asked about their signed residuals."""
-        lower_scores = -self.scores if self.signed else self.scores
+        lower_scores = self.scores if self.lower_scores is None else self.lower_scores
         return MassKernel(lower_scores, self.scores, self.weights, self.folds, self.n_folds, self.own_factor)
 
     def interval(self, centres: Centres, levels: Sequence[float], out: Floats | None = None) -> Floats:
@@ -123,22 +129,3 @@ def warn_if_infinite(intervals: Floats, explain: Callable[[], str], stacklevel: 
         warnings.warn(
             f"Some intervals are infinite. {explain()}", InfiniteIntervalWarning, stacklevel=stacklevel
         )
-
-
-def design_effect(scores: Floats, groups: Indices | None) -> float:
-    """How many rows of one group tell as much about a new group's scores as one independent row does.
-
-    Ten groups of near-copies hold ten scores, and an interval that took them for a thousand would cover new
-    groups too rarely. The effect is 1 unless the groups' mean ranks differ by more than chance allows.
-    """
-    if groups is None:
-        return 1.0
-    ordered = np.sort(scores)
-    ranks = np.searchsorted(ordered, scores) + np.searchsorted(ordered, scores, "right") - float(len(scores))
-    sizes = np.bincount(groups)
-    freedom, largest = np.count_nonzero(sizes) - 1, float(sizes @ sizes / len(scores))
-    if freedom == 0:
-        return largest
-    totals = np.bincount(groups, ranks)
-    effect = float(totals @ totals) / max(float(ranks @ ranks), 1) * (freedom + 1) / freedom
-    return min(effect, largest) if effect * freedom > chdtri(freedom, 0.01) else 1.0

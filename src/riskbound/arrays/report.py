@@ -1,5 +1,6 @@
 """The answer to "how often is it off by more than I can tolerate?"."""
 
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
@@ -52,7 +53,11 @@ class RiskReport:
     @property
     def segments(self) -> Mapping[Any, "RiskReport"] | None:
         """A report for each `by` value. Their bounds hold all at once at `confidence_level`."""
-        return None if self._segments is None else MappingProxyType(dict(self._segments))
+        return None if self._segments is None else MappingProxyType(self._by_label)
+
+    @functools.cached_property
+    def _by_label(self) -> dict[Any, "RiskReport"]:
+        return dict(self._segments or ())
 
     def labels_needed(self, max_risk: float, power: float = 0.8) -> int:
         """The size of a new calibration set that certifies `max_risk` with probability `power`.

@@ -54,19 +54,21 @@ class RiskSummary:
             raise ValueError("The summaries hold no calibration row with any weight. Add labelled rows.")
         symmetric = isinstance(self.tolerance, Absolute) and self.tolerance.below == self.tolerance.above
 
-        def report_of(tally: Tally, bound_level: float) -> RiskReport:
-            mean = tally.risk(own_weights) if symmetric else math.nan
+        def report_of(tally: Tally, bound_level: float, own_weights: Floats | None) -> RiskReport:
+            mean = replace(tally, groups=None).risk(own_weights) if symmetric else math.nan
             weighting = "given" if self.weighted else None
             return report_on(
                 tally, self.tolerance, level, bound_level, own_weights, mean, weighting=weighting
             )
 
-        report = report_of(self.overall, level)
+        report = report_of(self.overall, level, own_weights)
         if self.segments is None:
             return report
         each = segment_level(level, len(self.segments))
+        heaviest = None if own_weights is None else own_weights.max(keepdims=True)  # any segment may hold it
         return replace(
-            report, _segments=tuple((key, report_of(part, each)) for key, part in self.segments.items())
+            report,
+            _segments=tuple((key, report_of(part, each, heaviest)) for key, part in self.segments.items()),
         )
 
     def _settings(self) -> tuple[Any, ...]:

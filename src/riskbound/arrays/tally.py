@@ -1,7 +1,7 @@
 """What a set of hits and misses says about the risk: a small summary that can be merged."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import betainc, betaincinv
@@ -57,7 +57,11 @@ class Tally:
 
     @classmethod
     def of(
-        cls, missed: Flags, weights: Floats | None = None, groups: Indices | None = None, ids: Any = None
+        cls,
+        missed: Flags,
+        weights: Floats | None = None,
+        groups: Indices | None = None,
+        ids: np.ndarray | None = None,
     ) -> "Tally":
         """`ids` names each group code, for tallies that will be merged."""
         n, misses = len(missed), int(np.count_nonzero(missed))
@@ -67,12 +71,9 @@ class Tally:
         weights = np.ones(n) if weights is None else weights / (unit or 1)
         missed_weights, totals = weights * missed, None
         if groups is not None:
-            present = np.flatnonzero(np.bincount(groups))
-            totals = GroupTotals(
-                present if ids is None else np.fromiter(ids, object)[present],
-                np.bincount(groups, missed_weights)[present],
-                np.bincount(groups, weights)[present],
-            )
+            present, groups = as_codes(groups, "groups")
+            named = np.array(present, np.intp) if ids is None else ids[present]
+            totals = GroupTotals(named, np.bincount(groups, missed_weights), np.bincount(groups, weights))
         return cls(n, misses, unit, Sums.of(missed_weights), Sums.of(weights - missed_weights), totals)
 
     def __add__(self, other: "Tally") -> "Tally":
@@ -108,10 +109,16 @@ class Tally:
         return _mean(own / (self.total + own))
 
     def risk(self, target_weights: Floats | None = None) -> float:
-        """The mean over target rows of (Σ w L + w_x) / (W + w_x). Unweighted, (k + 1) / (n + 1)."""
+        """The mean over target rows of (Σ w L + w_x) / (W + w_x). Unweighted, (k + 1) / (n + 1).
+
+        A sample of unequal groups usually lacks the largest, so its miss rate is too low on average if those
+        miss more. To first order it is short by at most the variance of the groups' weights over their mean.
+        """
         if self.total == 0:
             return 1.0
         own = self._relative(target_weights)
+        if self.groups is not None:
+            own = np.maximum(own, self.groups.weights.var() / self.groups.weights.mean())
         return _mean((self.missed.total + own) / (self.total + own))
 
     def upper(self, level: float, target_weights: Floats | None = None) -> float:
@@ -139,7 +146,7 @@ class Tally:
 
 
 def _mean(values: Floats | float) -> float:
-    return float(values.mean()) if isinstance(values, np.ndarray) else values
+    return float(values.mean()) if isinstance(values, np.ndarray) else float(values)
 
 
 def _grouped_upper(groups: GroupTotals, heaviest: float, level: float) -> float:

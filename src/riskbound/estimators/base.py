@@ -18,13 +18,12 @@ from sklearn.utils.metadata_routing import (
     get_routing_for_object,
     process_routing,
 )
-from sklearn.utils.validation import check_is_fitted
 
 from riskbound._types import Model, Table
 from riskbound.arrays import checks
 from riskbound.estimators.leakage import TrainingRecord
 from riskbound.members.dataset import Dataset
-from riskbound.members.tables import Schema, as_table, column_names, count_rows
+from riskbound.members.tables import Schema, as_table, count_rows
 from riskbound.members.training import Trainer
 
 
@@ -95,7 +94,12 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator):
     def _trainer(
         self, X: Table, y: ArrayLike, groups: ArrayLike | None, fit_params: dict[str, Any]
     ) -> Trainer:
-        _require_regressor(self.estimator)
+        require_regressor(self.estimator)
+        if not hasattr(self.estimator, "get_params"):
+            raise ValueError(
+                f"fit trains clones, and {type(self.estimator).__name__} has no get_params to clone it by. "
+                "Fit it yourself, then call calibrate."
+            )
         if isinstance(self.estimator, BaseEstimator) and get_tags(self.estimator).input_tags.pairwise:
             raise ValueError(
                 "A precomputed kernel cannot be split by row. Fit the model first, then calibrate."
@@ -127,48 +131,23 @@ def read_dataset(X: Table, y: ArrayLike | None, groups: ArrayLike | None) -> Dat
     if groups is None:
         return Dataset(X, labels)
     ids, codes = checks.as_groups(groups, len(labels))
-    return Dataset(X, labels, codes, np.fromiter(ids, object))
+    return Dataset(X, labels, codes, ids)
 
 
 def is_frozen(model: Model) -> bool:
     return isinstance(model, FrozenEstimator)
 
 
-def is_fitted(model: Model) -> bool:
-    """A model that is not scikit-learn's cannot be asked, and is taken at the user's word."""
-    try:
-        if isinstance(model, BaseEstimator):
-            check_is_fitted(model)
-    except NotFittedError:
-        return False
-    return True
-
-
-def own_copy(model: Model, name: str = "estimator") -> Model:
-    """A fitted model that the user's later refits cannot change."""
-    _require_regressor(model)
-    if not is_fitted(model):
-        raise NotFittedError(
-            f"{name} is not fitted, and calibrate trains nothing. Fit it first, or call fit."
-        )
-    return copy.deepcopy(model.estimator if is_frozen(model) else model)
-
-
-def in_order_of(model: Model, X: Table) -> Table:
-    """X with its columns as a model that we did not train knows them."""
-    X = as_table(X)
-    names, known = column_names(X), getattr(model, "feature_names_in_", None)
-    if names is None or known is None:
-        return X
-    # LightGBM writes spaces as underscores, and makes up names for an array.
-    ours = {str(name).replace(" ", "_"): name for name in names} | {str(name): name for name in names}
-    if ours.keys().isdisjoint(known):
-        return X
-    return Schema(tuple(ours.get(name, str(name)) for name in known), len(known)).match(X)
-
-
-def _require_regressor(model: Model) -> None:
+def require_regressor(model: Model) -> None:
+    model = model.estimator if is_frozen(model) else model
     if not hasattr(model, "predict") or (isinstance(model, BaseEstimator) and is_classifier(model)):
         raise ValueError(
             f"{type(model).__name__} is not a regressor. Give a model whose predict gives numbers."
+        )
+
+
+def refuse_fit_params(fit_params: dict[str, Any]) -> None:
+    if fit_params:
+        raise ValueError(
+            f"A FrozenEstimator is not trained, so {list(fit_params)} would go unused. Leave them out."
         )

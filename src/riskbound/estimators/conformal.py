@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from dataclasses import fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
@@ -10,18 +10,36 @@ from sklearn.exceptions import NotFittedError
 
 from riskbound._kernels.threads import use_threads
 from riskbound._types import Floats, Model, Table
-from riskbound.estimators.base import Origin, Wrapper, in_order_of, is_frozen, own_copy, read_dataset
+from riskbound.estimators.base import Origin, Wrapper, is_frozen, read_dataset, refuse_fit_params
+from riskbound.estimators.fitted import needed_columns, own_copy
 from riskbound.estimators.held_out import HeldOut, Models, build_scorer, predict_all
 from riskbound.estimators.leakage import TrainingRecord
 from riskbound.estimators.methods import Method
 from riskbound.estimators.shift import TargetSample, estimate_shift
-from riskbound.members.tables import Name, Schema
+from riskbound.members.tables import Name, Schema, as_table, copy_table
 from riskbound.serving import queries
 from riskbound.serving.compiled import CompiledModel
 from riskbound.serving.intervals import IntervalScorer
-from riskbound.serving.mondrian import By
+from riskbound.serving.mondrian import By, locate
 from riskbound.serving.outputs import IntervalOutputs
 from riskbound.serving.ratios import GivenRatio, Ratio
+
+
+@dataclass(frozen=True, eq=False)
+class _Fit:
+    """Everything that the scorer is built from."""
+
+    method: Method
+    schema: Schema
+    models: Models
+    held: HeldOut | None
+    origin: Origin | None = None
+    target: TargetSample | None = None
+    """Of an adapted model. `calibrate` keeps it, and `fit` starts afresh."""
+
+    @property
+    def signed(self) -> bool:
+        return self.method.conformity_score == "signed"
 
 
 class ConformalRegressor(Wrapper):
@@ -73,11 +91,8 @@ class ConformalRegressor(Wrapper):
         Whether they run "fused" or "native", and why.
     """
 
-    _models: Models
-    _held: HeldOut | None
+    _fit: _Fit
     _scorer: IntervalScorer | None
-    _method: Method
-    _target: TargetSample | None = None
 
     def __init__(
         self,
@@ -119,47 +134,43 @@ class ConformalRegressor(Wrapper):
     def fit(self, X: Table, y: ArrayLike, *, groups: ArrayLike | None = None, **fit_params: Any) -> Self:
         """Train clones of the estimator, then calibrate. No group lies on both sides of any split."""
         method = self._checked_method()
-        if is_frozen(self.estimator) and method.method == "split":
-            return self.calibrate(X, y, groups=groups)
         with use_threads(self.n_jobs):
+            if is_frozen(self.estimator) and method.method == "split":
+                refuse_fit_params(fit_params)
+                return self._install(self._adopt(method, X, y, groups))
             trainer = self._trainer(X, y, groups, fit_params)
             data, schema = trainer.data, Schema.of(trainer.data.X)
             if method.method != "split":
-                return self._install(method, schema, None, *method.train_resampled(trainer))
+                return self._install(_Fit(method, schema, *method.train_resampled(trainer)))
             training, calibration = data.split(self.calibration_size, trainer.rng if self.shuffle else None)
             trainer = trainer.on(training)
-            models = method.train_split(trainer)
+            models, origin = method.train_split(trainer), Origin(self.estimator, TrainingRecord(trainer.data))
             held = HeldOut.by_split(models, data.take(calibration)) if len(calibration) else None
-            return self._install(
-                method, schema, Origin(self.estimator, TrainingRecord(trainer.data)), models, held
-            )
+            return self._install(_Fit(method, schema, models, held, origin))
 
     def calibrate(self, X: Table, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
         """Calibrate a fitted model, or the one that `fit` trained, on rows that it has never seen."""
-        method = self._checked_method()
+        method, origin = self._checked_method(), self._trained_here()
         if method.method != "split":
             raise ValueError(
                 f'method="{self.method}" must retrain, and calibrate does not. Call fit, or use "split".'
             )
         with use_threads(self.n_jobs):
-            if origin := self._trained_here():
-                if method.conformity_score != self._method.conformity_score:
-                    raise ValueError(
-                        "conformity_score has changed since fit, and needs other models. Call fit again."
-                    )
-                data = read_dataset(self._match(X), y, groups).copy()
-                origin.record.require_fresh(data.X, data.y, data.ids())
-                return self._install(
-                    method, self._schema, origin, self._models, HeldOut.by_split(self._models, data)
-                )
-            estimator = own_copy(self.estimator)
-            data = read_dataset(in_order_of(estimator, X), y, groups).copy()
-            return self._install(method, Schema.of(data.X), None, *method.adopt(estimator, data, self._rng()))
+            fit = (
+                self._adopt(method, X, y, groups)
+                if origin is None
+                else self._refresh(method, origin, X, y, groups)
+            )
+            if fit.held is not None and Schema.of(X := as_table(X)).width != fit.schema.width:
+                fit = replace(fit, held=replace(fit.held, context=copy_table(X)))
+            return self._install(
+                replace(fit, target=self._fit.target) if self.__sklearn_is_fitted__() else fit
+            )
 
     def predict(self, X: Table) -> Floats:
         with use_threads(self.n_jobs):
             X = self._match(X)
-            return predict_all(self._models.model, X)
+            return predict_all(self._fit.models.model, X)
 
     def predict_interval(self, X: Table, *, confidence_level: float | Sequence[float] = 0.9) -> Floats:
         """Lower and upper ends, (rows, 2), or (rows, 2, levels) for a sequence of levels."""
@@ -193,8 +204,8 @@ class ConformalRegressor(Wrapper):
         adapted = copy.copy(self)
         adapted.likelihood_ratio = None
         with use_threads(self.n_jobs):
-            adapted._target = TargetSample.of(self._match(X_target), self._schema, ignore, classifier)
-            return adapted._install(self._method, self._schema, self._origin, self._models, self._held)
+            target = TargetSample.of(self._match(X_target), self._schema, ignore, classifier)
+            return adapted._install(replace(self._fit, target=target))
 
     def compile(self, *, confidence_level: float = 0.9) -> CompiledModel:
         """A model for scoring code, with the columns prediction, lower and upper."""
@@ -203,15 +214,15 @@ class ConformalRegressor(Wrapper):
 
     @property
     def estimator_(self) -> Model:
-        return self._models.estimator
+        return self._fit.models.estimator
 
     @property
     def estimators_(self) -> Sequence[Model]:
-        return self._models.estimators
+        return self._fit.models.estimators
 
     @property
     def scoring_path_(self) -> str:
-        return (self._models.model if self._scorer is None else self._scorer.members).path
+        return (self._fit.models.model if self._scorer is None else self._scorer.members).path
 
     def _checked_method(self) -> Method:
         if self.likelihood_ratio is not None and not callable(self.likelihood_ratio):
@@ -222,30 +233,51 @@ class ConformalRegressor(Wrapper):
             )
         return Method(**{option.name: getattr(self, option.name) for option in fields(Method)})
 
-    def _install(
-        self, method: Method, schema: Schema, origin: Origin | None, models: Models, held: HeldOut | None
-    ) -> Self:
+    def _adopt(self, method: Method, X: Table, y: ArrayLike, groups: ArrayLike | None) -> _Fit:
+        estimator = own_copy(self.estimator)
+        models = [estimator, *(self.quantile_estimators or ())]
+        models += [self.scale_estimator] if hasattr(self.scale_estimator, "feature_names_in_") else []
+        data = read_dataset(needed_columns(X, models, self._readers()), y, groups).copy()
+        return _Fit(method, Schema.of(data.X), *method.adopt(estimator, data, self._rng()))
+
+    def _readers(self) -> list[Any]:
+        """The options that may look at columns which the model does not use."""
+        return [self.by, self.likelihood_ratio, self.scale_estimator]
+
+    def _refresh(
+        self, method: Method, origin: Origin, X: Table, y: ArrayLike, groups: ArrayLike | None
+    ) -> _Fit:
+        if method.conformity_score != self._fit.method.conformity_score:
+            raise ValueError(
+                "conformity_score has changed since fit, and needs other models. Call fit again."
+            )
+        data = read_dataset(self._match(X), y, groups).copy()
+        origin.record.require_fresh(data.X, data.y, data.ids())
+        return replace(self._fit, held=HeldOut.by_split(self._fit.models, data))
+
+    def _install(self, fit: _Fit) -> Self:
         scorer = None
-        if held is not None:
-            ratio, weights = self._weighting(models, held)
-            signed = method.conformity_score == "signed"
-            scorer = build_scorer(models, held, signed=signed, by=self.by, ratio=ratio, weights=weights)
-        self._method, self._schema, self._origin = method, schema, origin
-        self._models, self._held, self._scorer = models, held, scorer
+        if fit.held is not None:
+            by = None if self.by is None else locate(self.by, fit.held.data.X)
+            ratio, weights = self._weighting(fit, fit.held)
+            scorer = build_scorer(
+                fit.models, fit.held, signed=fit.signed, by=by, ratio=ratio, weights=weights
+            )
+        self._fit, self._scorer, self._schema, self._origin = fit, scorer, fit.schema, fit.origin
         return self
 
-    def _weighting(self, models: Models, held: HeldOut) -> tuple[Ratio | None, Floats | None]:
-        """The likelihood ratio, and the held-out rows' weights. An adapted model stays true to its target."""
+    def _weighting(self, fit: _Fit, held: HeldOut) -> tuple[Ratio | None, Floats | None]:
+        """The likelihood ratio, and the held-out rows' weights."""
         if self.likelihood_ratio is not None:
             ratio = GivenRatio(self.likelihood_ratio)
             return ratio, held.weights_by(ratio)
-        if self._target is None:
+        if fit.target is None:
             return None, None
-        shift = estimate_shift(models, held, self._target)
+        shift = estimate_shift(fit.models, held, fit.target)
         return (None, None) if shift.ratio is None else (shift.ratio, shift.weights)
 
     def _calibrated(self) -> tuple[IntervalScorer, HeldOut]:
         self._require_fitted()
-        if self._scorer is None or self._held is None:
+        if self._scorer is None or self._fit.held is None:
             raise NotFittedError("fit set no rows aside (calibration_size=0). Call calibrate first.")
-        return self._scorer, self._held
+        return self._scorer, self._fit.held

@@ -9,13 +9,15 @@ import numpy as np
 from riskbound._kernels.bootstrap import moments
 from riskbound._types import Bits, Floats, Indices, Model, Table
 from riskbound.arrays.checks import as_calibration_weights
-from riskbound.arrays.masses import PointMasses, design_effect
+from riskbound.arrays.masses import PointMasses
+from riskbound.arrays.scores import design_effect, two_sided_scores, upper_scores
 from riskbound.members.base import Members
 from riskbound.members.dataset import Dataset
 from riskbound.members.encoding import Label
+from riskbound.members.tables import take_rows
 from riskbound.serving.intervals import FoldModels, IntervalScorer, uncross
-from riskbound.serving.mondrian import By, Mondrian, segments_of, stored_label
-from riskbound.serving.ratios import Ratio
+from riskbound.serving.mondrian import Locator, Mondrian, segments_of, stored_label
+from riskbound.serving.ratios import GivenRatio, Ratio
 from riskbound.serving.rows import MOST_ROWS, rows_per_chunk, stream, stream_one, whole
 from riskbound.serving.scales import Scale
 
@@ -41,6 +43,8 @@ class HeldOut:
     quantiles: tuple[Floats, Floats] | None = None
     calibrating: Indices | None = None
     """The rows whose scores count, where the others taught the scale."""
+    context: Table = None
+    """The table as it was given, if it had further columns. Reports can be segmented by those."""
 
     @classmethod
     def by_split(cls, models: Models, data: Dataset) -> "HeldOut":
@@ -53,8 +57,17 @@ class HeldOut:
     def evaluate(self, function: Scale | Ratio) -> Floats:
         return stream_one(self.data.X, MOST_ROWS, lambda rows: function(rows, self.prediction[rows.span]))
 
-    def weights_by(self, ratio: Ratio) -> Floats:
-        return as_calibration_weights(self.evaluate(ratio), "The calibration rows' likelihood ratios").copy()
+    def weights_by(self, ratio: GivenRatio) -> Floats:
+        weights = as_calibration_weights(
+            self.evaluate(ratio), "The calibration rows' likelihood ratios"
+        ).copy()
+        again = ratio(whole(take_rows(self.data.X, slice(min(8, len(weights) // 2)))))
+        if not np.allclose(again, weights[: len(again)], rtol=1e-4, atol=0):
+            raise ValueError(
+                "likelihood_ratio gives a row another value among other rows, so calibration and target rows "
+                "would be on different scales. Do not normalise within X: any fixed scale will do."
+            )
+        return weights
 
 
 def predict_all(model: Members, X: Table) -> Floats:
@@ -71,47 +84,40 @@ def build_scorer(
     held: HeldOut,
     *,
     signed: bool = False,
-    by: By | None = None,
+    by: Locator | None = None,
     ratio: Ratio | None = None,
     weights: Floats | None = None,
 ) -> IntervalScorer:
     """`weights` are the held-out rows' own ratios."""
     data = held.data
-    residuals = data.y - held.prediction
-    if models.scale is not None:
-        residuals /= held.evaluate(models.scale)
-    if held.quantiles is None:
-        scores = residuals if signed else np.abs(residuals)
-    else:
-        lower, upper = uncross(*held.quantiles)
-        scores = np.maximum(lower - data.y, data.y - upper)
-
+    scale = None if models.scale is None else held.evaluate(models.scale)
     segments = _calibrating_rows(held, by, weights)
     n_folds = 1 if models.folds is None else models.folds.count
 
-    def mondrian(values: Floats, are_signed: bool) -> Mondrian:
-        masses = (
-            PointMasses(
-                values[rows],
-                are_signed,
-                None if weights is None else weights[rows],
-                None if held.folds is None else held.folds[rows],
-                n_folds,
-                design_effect(values[rows], None if data.groups is None else data.groups[rows]),
-            )
-            for rows in segments.values()
-        )
-        return Mondrian(tuple(segments), tuple(masses))
+    def mondrian(scores: Floats, lower_scores: Floats | None = None) -> Mondrian:
+        def masses(rows: Indices | slice) -> PointMasses:
+            columns: tuple[Any, ...] = lower_scores, weights, held.folds, data.groups
+            lower, own, folds, groups = (None if column is None else column[rows] for column in columns)
+            return PointMasses(scores[rows], lower, own, folds, n_folds, design_effect(scores[rows], groups))
 
-    for_residuals = mondrian(residuals, True)
-    for_scores = for_residuals if signed else mondrian(scores, False)
+        return Mondrian(tuple(segments), tuple(map(masses, segments.values())))
+
+    above, below = (
+        upper_scores(data.y, held.prediction, scale),
+        upper_scores(-data.y, -held.prediction, scale),
+    )
+    for_scores = for_residuals = mondrian(above, below)
+    if held.quantiles is not None:
+        for_scores = mondrian(two_sided_scores(data.y, *uncross(*held.quantiles)))
+    elif not signed:
+        for_scores = mondrian(np.maximum(above, below))
     return IntervalScorer(
         models.model, for_scores, for_residuals, models.folds, models.quantile_pair, models.scale, ratio, by
     )
 
 
 def _calibrating_rows(
-    held: HeldOut, by: By | None, weights: Floats | None
+    held: HeldOut, by: Locator | None, weights: Floats | None
 ) -> dict[Label | None, Indices | slice]:
     """The rows whose scores count, for each value of `by` that has any with weight."""
     segments: dict[Any, Any] = {None: slice(None) if held.calibrating is None else held.calibrating}

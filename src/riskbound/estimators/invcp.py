@@ -20,11 +20,11 @@ from riskbound.estimators.held_out import build_scorer
 from riskbound.estimators.methods import Method
 from riskbound.estimators.moved import moved_features
 from riskbound.estimators.shift import TargetSample, estimate_shift
-from riskbound.members.tables import Name, count_rows
+from riskbound.members.tables import Name, as_table, count_rows
 from riskbound.serving import queries
 from riskbound.serving.compiled import CompiledModel
 from riskbound.serving.intervals import IntervalScorer, Placed
-from riskbound.serving.mondrian import By, segments_of
+from riskbound.serving.mondrian import By, locate, segments_of, stored_label
 from riskbound.serving.outputs import IntervalOutputs
 from riskbound.serving.ratios import GivenRatio, KnownRatio
 from riskbound.serving.rows import MOST_ROWS, band_of, stream_one, whole
@@ -108,13 +108,12 @@ class InvCP(ConformalRegressor):
         tolerance, level = as_tolerance(self.tolerance), as_probability(confidence_level, "confidence_level")
         by = self.by if by is None else by
         with use_threads(self.n_jobs):
-            X = None if X is None else self._match(X)
-            segments = _segments(self._calibrated()[1].data.X, by, labels_allowed=X is None)
+            segments, target_segments = (None, None) if by is None else self._segments(by, X)
             evidence = self._evidence(X, ignore, classifier)
             if evidence.target is None:
                 return evidence.report(tolerance, level, segments)
-            miscoverage = self._miscoverage(self._weighted_as(evidence.target), X, "exact")
-            return evidence.report(tolerance, level, segments, _segments(X, by), miscoverage)
+            miscoverage = self._miscoverage(self._weighted_as(evidence.target), self._match(X), "exact")
+            return evidence.report(tolerance, level, segments, target_segments, miscoverage)
 
     def risk_curve(
         self,
@@ -175,6 +174,28 @@ class InvCP(ConformalRegressor):
         as_tolerance(self.tolerance)
         return super()._checked_method()
 
+    def _readers(self) -> list[Any]:
+        return [*super()._readers(), self.tolerance]
+
+    def _segments(self, by: Any, X: Table) -> tuple[Segments, Segments | None]:
+        """Of the calibration rows, and of the target rows if there are any."""
+        held = self._calibrated()[1]
+        if not (callable(by) or isinstance(by, str | int | np.integer)):
+            if X is not None:
+                raise ValueError(
+                    "With X, by must sort both tables. Give a column name, or a function X -> labels."
+                )
+            return split_rows(by, len(held.data)), None
+        if held.context is None or by in (self._schema.names or ()):
+            ours, theirs = held.data.X, None if X is None else self._match(X)
+            locators = [locate(by, ours)] * 2
+        else:
+            ours, theirs = held.context, None if X is None else as_table(X)
+            locators = [locate(by, table) for table in (ours, theirs) if table is not None]
+        return segments_of(whole(ours), locators[0]), None if X is None else segments_of(
+            whole(theirs), locators[1]
+        )
+
     def _miscoverage(self, scorer: IntervalScorer, X: Table, rule: str) -> Floats:
         tolerance = as_tolerance(self.tolerance)
 
@@ -186,17 +207,16 @@ class InvCP(ConformalRegressor):
     def _weighted_as(self, target: Target) -> IntervalScorer:
         """The scorer for the very rows whose weights `target` holds."""
         scorer, held = self._calibrated()
-        signed = self._method.conformity_score == "signed"
         ratio = KnownRatio(target.own_weights)
         return build_scorer(
-            self._models, held, signed=signed, by=scorer.by, ratio=ratio, weights=target.weights
+            self._fit.models, held, signed=self._fit.signed, by=scorer.by, ratio=ratio, weights=target.weights
         )
 
     def _evidence(self, X: Table, ignore: Sequence[Name], classifier: Model) -> Evidence:
         held = self._calibrated()[1]
         target = None if X is None else self._target_of(self._match(X), ignore, classifier)
         return Evidence(
-            held.data.y, held.prediction, held.data.X, held.data.groups, self._method.method, target
+            held.data.y, held.prediction, held.data.X, held.data.groups, self._fit.method.method, target
         )
 
     def _target_of(self, X: Table, ignore: Sequence[Name], classifier: Model) -> Target:
@@ -205,29 +225,20 @@ class InvCP(ConformalRegressor):
             raise ValueError(
                 "X has no rows, so there is no population to speak of. Give rows, or leave X out."
             )
-        if self._target is not None:  # an adapted model keeps the choices that it was adapted with
-            ignore, classifier = ignore or self._target.ignore, classifier or self._target.classifier
+        if adapted := self._fit.target:  # it keeps the choices that it was adapted with
+            ignore = ignore if np.size(ignore) else adapted.ignore
+            classifier = adapted.classifier if classifier is None else classifier
         sample = TargetSample.of(X, self._schema, ignore, classifier)
         if self.likelihood_ratio is None:
-            shift = estimate_shift(self._models, held, sample)
+            shift = estimate_shift(self._fit.models, held, sample)
             target = Target(shift.weights, shift.weights_of(scorer.model, X, sample), "estimated")
         else:
             ratio = GivenRatio(self.likelihood_ratio)
             target = Target(held.weights_by(ratio), stream_one(X, MOST_ROWS, ratio))
         unseen = None
         if scorer.by is not None:
-            known, unseen = segments_of(whole(held.data.X), scorer.by), np.zeros(count_rows(X), bool)
+            unseen = np.zeros(count_rows(X), bool)
             for label, rows in segments_of(whole(X), scorer.by).items():
-                unseen[rows] = label not in known
+                unseen[rows] = stored_label(label) not in scorer.scores.by_label
         moved = moved_features(held.data.X, sample, self._schema, target)
         return replace(target, features=moved, unseen=unseen)
-
-
-def _segments(X: Table, by: Any, labels_allowed: bool = False) -> Segments | None:
-    if by is None:
-        return None
-    if callable(by) or isinstance(by, str | int | np.integer):
-        return segments_of(whole(X), by)
-    if not labels_allowed:
-        raise ValueError("With X, by must sort both tables. Give a column name, or a function X -> labels.")
-    return split_rows(by, count_rows(X))

@@ -47,23 +47,26 @@ class TrainingRecord:
 
 
 def _mix(hashes: Hashes, values: np.ndarray) -> Hashes:
-    bits = np.where(np.isnan(values), np.nan, values + np.float64(0)).view(np.uint64)  # one NaN, and one zero
-    mixed = (hashes ^ bits ^ (bits >> 32)) * np.uint64(0x9E3779B97F4A7C15)
+    """Values count as float32, so that a cast does not disguise a row. NaN and zero have one form each."""
+    with np.errstate(over="ignore"):
+        single = values.astype(np.float32)
+    bits = np.where(np.isnan(single), np.float32("nan"), single + np.float32(0)).view(np.uint32)
+    mixed = (hashes ^ bits) * np.uint64(0x9E3779B97F4A7C15)
     return mixed ^ (mixed >> 29)
 
 
 def _too_alike(training: Hashes, fresh: Hashes) -> bool:
     """Whether the two share more rows than a table that merely repeats rows would explain.
 
-    Take the rows that occur exactly twice in all. For fresh data, each copy is in either set by chance, so the
-    number of pairs with one copy in each is binomial. Reused training rows make every pair such a one.
+    Take the distinct rows that occur c times in all. For fresh data, each copy is in either set by chance, so
+    the number that occur in both sets is binomial. Reused training rows are all in both.
     """
     if len(training) == len(fresh) > 20 and np.array_equal(np.sort(training), np.sort(fresh)):
         return len(np.unique(fresh)) > 5
     _, codes, copies = np.unique(np.concatenate([training, fresh]), return_inverse=True, return_counts=True)
-    fresh_copies = np.bincount(codes[len(training) :], minlength=len(copies))[copies == 2]
-    share = len(fresh) / (len(training) + len(fresh))
-    straddling = np.count_nonzero(fresh_copies == 1)
-    return bool(
-        straddling > 0 and bdtrc(straddling - 1, len(fresh_copies), 2 * share * (1 - share)) < _FALSE_ALARM
-    )
+    fresh_copies = np.bincount(codes[len(training) :], minlength=len(copies))
+    distinct = np.bincount(copies)
+    in_both = np.bincount(copies[(fresh_copies > 0) & (fresh_copies < copies)], minlength=len(distinct))
+    counts, share = np.flatnonzero(in_both), len(fresh) / (len(training) + len(fresh))
+    chance = 1 - share**counts - (1 - share) ** counts
+    return bool((bdtrc(in_both[counts] - 1, distinct[counts], chance) < _FALSE_ALARM).any())

@@ -8,8 +8,9 @@ import numpy as np
 
 from riskbound._types import Floats, Model, Table
 from riskbound.arrays.checks import as_probability, require_choice
-from riskbound.estimators.base import is_fitted, is_frozen, own_copy
+from riskbound.estimators.base import is_frozen
 from riskbound.estimators.errors import learn_scale, typical_error
+from riskbound.estimators.fitted import fuse_on_own_columns, is_fitted, own_copy
 from riskbound.estimators.held_out import HeldOut, Models, out_of_bag_moments, predict_all
 from riskbound.estimators.wrapped import as_quantile_model
 from riskbound.members.dataset import Dataset
@@ -145,7 +146,7 @@ class Method:
     def _given_scale(self, X: Table) -> Scale:
         if not hasattr(self.scale_estimator, "predict"):
             return FunctionScale(self.scale_estimator)
-        model = fuse([own_copy(self.scale_estimator, "scale_estimator")], X)
+        model = fuse_on_own_columns(own_copy(self.scale_estimator, "scale_estimator"), X)
         typical = float(np.abs(predict_all(model, X)).mean())
         return ModelScale(model, _SCALE_FLOOR * typical or 1.0)
 
@@ -158,9 +159,9 @@ class Method:
 
 
 def _deploy(estimator: Model, X: Table) -> Models:
-    return Models(estimator, fuse([estimator], X), [estimator])
+    return Models(estimator, fuse_on_own_columns(estimator, X), [estimator])
 
 
 def _pair(sides: Iterable[Model], X: Table) -> tuple[FoldModels, FoldModels]:
-    lower, upper = (FoldModels(fuse([side], X)) for side in sides)
+    lower, upper = (FoldModels(fuse_on_own_columns(side, X)) for side in sides)
     return lower, upper

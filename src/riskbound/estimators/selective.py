@@ -14,7 +14,8 @@ from riskbound._types import Flags, Floats, Model, Table
 from riskbound.arrays.acceptance import Certificate, Frontier, RankedRows
 from riskbound.arrays.checks import as_probability, require_choice
 from riskbound.arrays.tolerances import Tolerance, ToleranceLike, as_tolerance
-from riskbound.estimators.base import Origin, Wrapper, in_order_of, is_frozen, own_copy, read_dataset
+from riskbound.estimators.base import Origin, Wrapper, is_frozen, read_dataset, refuse_fit_params
+from riskbound.estimators.fitted import needed_columns, own_copy
 from riskbound.estimators.leakage import TrainingRecord
 from riskbound.estimators.selectors import UNCERTAINTIES, Selector, SelectorTraining, adopt
 from riskbound.members.dataset import Dataset
@@ -100,6 +101,8 @@ class SelectiveRegressor(Wrapper):
 
     _selector: Selector
     _calibration: _Calibration | None
+    _adopted: Model = None
+    """The fitted model whose errors the selector has learned."""
 
     def __init__(
         self,
@@ -136,6 +139,7 @@ class SelectiveRegressor(Wrapper):
         """Train clones of the estimator, then set the threshold on rows that they did not see."""
         demands = self._demands()
         if is_frozen(self.estimator):
+            refuse_fit_params(fit_params)
             return self.calibrate(X, y, groups=groups)
         with use_threads(self.n_jobs):
             trainer = self._trainer(X, y, groups, fit_params)
@@ -157,7 +161,7 @@ class SelectiveRegressor(Wrapper):
         """
         demands, origin, labelled = self._demands(), self._trained_here(), y is not None
         with use_threads(self.n_jobs):
-            if origin is None and (labelled or not self.__sklearn_is_fitted__()):
+            if origin is None and (labelled or self._adopted is not self.estimator):
                 return self._adopt(X, y, groups, demands)
             X = self._match(X)
             data = read_dataset(X, y if labelled else np.zeros(count_rows(X)), groups).copy()
@@ -243,7 +247,7 @@ class SelectiveRegressor(Wrapper):
             raise ValueError(
                 "The errors of a model fitted elsewhere are learned from labels. Call calibrate(X, y)."
             )
-        data = read_dataset(in_order_of(estimator, X), y, groups)
+        data = read_dataset(needed_columns(X, [estimator], [self.tolerance]), y, groups)
         teaching, held_out = data.split(1 - _TEACHING_SHARE, rng if self.shuffle else None)
         selector = adopt(estimator, data.take(teaching), rng)
         return self._install(
@@ -254,6 +258,7 @@ class SelectiveRegressor(Wrapper):
         self, schema: Schema, origin: Origin | None, selector: Selector, calibration: _Calibration | None
     ) -> Self:
         self._schema, self._origin, self._selector, self._calibration = schema, origin, selector, calibration
+        self._adopted = self.estimator if origin is None else None
         return self
 
     def _current(self) -> _Calibration:

@@ -11,6 +11,7 @@ import numpy as np
 from riskbound._types import Floats, Model
 from riskbound.estimators.correction import only_seeks_the_mean
 from riskbound.estimators.errors import learn_ensemble_error, learn_scale
+from riskbound.estimators.fitted import fuse_on_own_columns
 from riskbound.estimators.held_out import HeldOut, Models, build_scorer, out_of_bag_moments, predict_all
 from riskbound.estimators.wrapped import final_step
 from riskbound.members.base import Members
@@ -142,7 +143,7 @@ class SelectorTraining:
 
 def adopt(estimator: Model, data: Dataset, rng: np.random.Generator) -> Selector:
     """The default score for a model that cannot be retrained: its errors on these rows teach the scale."""
-    model = fuse([estimator], data.X)
+    model = fuse_on_own_columns(estimator, data.X)
     scale = learn_scale(data.X, data.y, predict_all(model, data.X), rng)
     return Selector(LearnedError(model, scale), estimator, [estimator])
 

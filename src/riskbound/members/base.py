@@ -8,7 +8,7 @@ import numpy as np
 from riskbound._parts import Part
 from riskbound._types import Floats, Model, Table
 from riskbound.arrays.checks import as_vector
-from riskbound.members.tables import Schema
+from riskbound.members.tables import Schema, copy_table
 
 
 class Members(Protocol):
@@ -50,7 +50,8 @@ class NativeMembers(Part):
         return f"native: {self.reason}"
 
     def predict(self, X: Table) -> Floats:
-        columns = [as_vector(model.predict(X), "The model's prediction") for model in self.models]
+        # Each gets a copy, since a step with copy=False writes to its input.
+        columns = [as_vector(model.predict(copy_table(X)), "The model's prediction") for model in self.models]
         return np.stack(columns, axis=1)
 
     def predict_row(self, values: Sequence[Any], schema: Schema) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from riskbound._parts import Part
 from riskbound._types import Floats, Model, Table
 from riskbound.members.base import Members
-from riskbound.members.tables import Schema, as_table
+from riskbound.members.tables import Schema, as_table, copy_table, take_columns
 
 
 class _Wrapped(Part):
@@ -38,6 +38,7 @@ class AfterSteps(_Wrapped):
 
 
 def transformed(X: Table, steps: Sequence[Model]) -> Table:
+    X = copy_table(X)  # a step with copy=False writes to its input
     for step in steps:
         X = step.transform(X)
     return as_table(X)
@@ -63,6 +64,33 @@ class BeforeInverse(_Wrapped):
             return predictions
         labels = self.transformer.inverse_transform(predictions.astype(self.dtype, copy=False))
         return np.ascontiguousarray(labels, dtype=np.float64).reshape(-1, 1)
+
+
+class OnColumns(Part, stored_as="on_columns"):
+    """A model that takes only some of the table's columns, or takes them in another order."""
+
+    inner: Members
+    positions: tuple[int, ...]
+    schema: Schema
+    """Of those columns."""
+
+    @property
+    def size(self) -> int:
+        return self.inner.size
+
+    @property
+    def path(self) -> str:
+        return self.inner.path
+
+    @property
+    def chunk_cells(self) -> int:
+        return self.inner.chunk_cells
+
+    def predict(self, X: Table) -> Floats:
+        return self.inner.predict(take_columns(X, self.positions))
+
+    def predict_row(self, values: Sequence[Any], schema: Schema) -> Floats:
+        return self.inner.predict_row([values[position] for position in self.positions], self.schema)
 
 
 class SideBySide(Part, stored_as="side_by_side"):

@@ -12,7 +12,7 @@ from riskbound.members.encoding import Encoding
 from riskbound.members.linear import LinearMembers
 from riskbound.members.neighbours import NeighbourMembers
 from riskbound.members.readers.reading import is_exactly
-from riskbound.members.tables import as_table, take_rows
+from riskbound.members.tables import as_table, copy_table, take_rows
 
 LEAST_SLACK = 1e-6  # of 1 − leverage. The update divides by it, so rows with less are refitted.
 SOLVER_ERROR = 1e-3  # as a share of the labels' spread, how far from exact the model's own solver may be
@@ -44,7 +44,7 @@ def leave_one_out(model: Model, X: Table, y: Floats) -> LeaveOneOut | None:
     if hasattr(model, "coef_"):
         return _least_squares(model, X, y)
     members = NeighbourMembers(model, y)
-    return LeaveOneOut(members, members.held_out(X), _Refits(model, X, y))
+    return LeaveOneOut(members, members.held_out(X), _Refits(model, copy_table(X), y.copy()))
 
 
 def _least_squares(model: Model, X: Table, y: Floats) -> LeaveOneOut | None:

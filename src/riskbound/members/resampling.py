@@ -56,6 +56,11 @@ class Folds:
         units, count = data.units()[0], 0
         for training, held_out in check_cv(cv).split(data.X, data.y, data.ids()):
             training, held_out = np.asarray(training), np.asarray(held_out)
+            if max(training.max(initial=0), held_out.max(initial=0)) >= len(data):
+                raise ValueError(
+                    f"cv has fixed row numbers past the {len(data)} rows that train, since others are set aside to "
+                    "calibrate. Give a number of folds or a splitter, or calibration_size=0."
+                )
             if np.isin(units[training], units[held_out]).any():
                 raise ValueError(
                     "cv puts a row or a group on both sides of a split, so its error would look too small. "

@@ -8,6 +8,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 from narwhals.dependencies import (
+    get_pandas,
+    get_pyarrow,
     is_into_dataframe,
     is_pandas_dataframe,
     is_pandas_series,
@@ -25,6 +27,8 @@ def as_table(X: Table) -> Table:
     """X in a form whose rows can be taken. Frames stay as they are."""
     if isinstance(X, np.ndarray) or is_into_dataframe(X) or is_pandas_series(X):
         table = X
+    elif (arrow := get_pyarrow()) and isinstance(X, arrow.RecordBatch):
+        table = arrow.Table.from_batches([X])
     elif sparse.issparse(X):
         table = X.tocsr()
     elif isinstance(X, list | tuple) and X and isinstance(X[0], str | dict):
@@ -76,14 +80,12 @@ def column_names(X: Table) -> tuple[Name, ...] | None:
     return None
 
 
-def take_column(X: Table, column: Name) -> np.ndarray:
-    """One column, by name from a frame and by position from an array."""
-    names = column_names(X)
-    if names is not None and column in names:
-        return nw.from_native(X, eager_only=True).get_column(column).to_numpy()
-    if names is None and isinstance(column, int | np.integer):
-        return X[:, [column]].toarray().ravel() if sparse.issparse(X) else X[:, column]
-    raise ValueError(f"X has no column {column!r}. Name a column of a frame, or an array's by position.")
+def position_of(X: Table, column: Name) -> int:
+    """The place of a frame's column, by name. An array's columns go by their place."""
+    names = column_names(X) or range(X.shape[1] if len(getattr(X, "shape", ())) == 2 else 0)
+    if column not in names:
+        raise ValueError(f"X has no column {column!r}. Name a column of a frame, or an array's by position.")
+    return names.index(column)  # type: ignore[arg-type]
 
 
 class Schema(Part, stored_as="schema"):
@@ -144,6 +146,9 @@ class Schema(Part, stored_as="schema"):
         """A table of one row, of the kind that the model was trained on."""
         if self.names is None or self.blank is None:
             return as_table([values])
+        if is_pandas_dataframe(self.blank):
+            cells = map(_pandas_cell, self.blank.dtypes, values)
+            return get_pandas().DataFrame(dict(zip(self.names, cells, strict=True)), copy=False)
         blank = nw.from_native(self.blank, eager_only=True)
         columns: dict[Any, Any] = {name: [value] for name, value in zip(self.names, values, strict=True)}
         types = {name: _holding(blank.schema[name], value) for name, (value,) in columns.items()}
@@ -160,8 +165,17 @@ class Schema(Part, stored_as="schema"):
             )
 
 
+def _pandas_cell(dtype: Any, value: Any) -> Any:
+    """One value in a training column's type, widened where that would change it."""
+    if dtype.name == "category" and value not in dtype.categories:
+        dtype = dtype if get_pandas().isna(value) else "category"
+    elif dtype.kind in "biu" and not isinstance(value, int | np.integer | np.bool_):
+        dtype = np.float64 if isinstance(dtype, np.dtype) else "Float64"
+    return get_pandas().Series([value], dtype=dtype)
+
+
 def _holding(dtype: Any, value: Any) -> Any:
-    """A training column's type, widened where it would change the value."""
+    """The same type for polars and Arrow."""
     if dtype.is_integer() or dtype == nw.Boolean:
         return dtype if isinstance(value, int | np.integer | np.bool_) else nw.Float64()
     return nw.Categorical() if dtype == nw.Enum and value not in dtype.categories else dtype

@@ -48,7 +48,10 @@ class Trainer:
         )
 
     def fit_all_rows(self) -> Model:
-        return _fit(self._seeded(self.estimator, _unseeded(self.estimator)), self.data, self.fit_params)
+        """On a copy, as for members: a model with `copy_X=False` writes to its input."""
+        return _fit(
+            self._seeded(self.estimator, _unseeded(self.estimator)), self.data.copy(), self.fit_params
+        )
 
     def fit(self, samples: Iterable[Sample], count: int) -> list[tuple[Model, Floats | None]]:
         """A model for each sample, with its held-out predictions. The cores go to members, not within them."""

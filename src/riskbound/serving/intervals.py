@@ -14,7 +14,7 @@ from riskbound.arrays.checks import require_array
 from riskbound.arrays.masses import PointMasses
 from riskbound.arrays.segments import Segments
 from riskbound.members.base import Members
-from riskbound.serving.mondrian import By, Mondrian, segments_of
+from riskbound.serving.mondrian import Locator, Mondrian, segments_of
 from riskbound.serving.ratios import Ratio
 from riskbound.serving.rows import Rows, rows_per_chunk
 from riskbound.serving.scales import Scale
@@ -74,7 +74,7 @@ class IntervalScorer(Part, stored_as="intervals"):
     quantile_pair: tuple[FoldModels, FoldModels] | None = None
     scale: Scale | None = None
     ratio: Ratio | None = None
-    by: By | None = None
+    by: Locator | None = None
 
     def __post_init__(self) -> None:
         counts = {masses.n_folds for masses in (*self.scores.masses, *self.residuals.masses)}

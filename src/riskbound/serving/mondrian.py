@@ -12,13 +12,20 @@ from riskbound._types import Floats, Table
 from riskbound.arrays.masses import PointMasses
 from riskbound.arrays.segments import Segments, split_rows
 from riskbound.members.encoding import Label, as_label
-from riskbound.members.tables import Name
+from riskbound.members.tables import Name, position_of
 from riskbound.serving.rows import Rows, call_user
 
 By: TypeAlias = Name | Callable[[Table], Any]
+"""As the user gives it."""
+Locator: TypeAlias = int | Callable[[Table], Any]
+"""With a column's name replaced by its position, which also serves arrays and single rows."""
 
 
-def segments_of(rows: Rows, by: By) -> Segments:
+def locate(by: By, X: Table) -> Locator:
+    return by if callable(by) else position_of(X, by)
+
+
+def segments_of(rows: Rows, by: Locator) -> Segments:
     return split_rows(*call_user(by, rows)) if callable(by) else rows.split_by(by)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
+from scipy import sparse
 
 from riskbound._types import Floats, Table
 from riskbound.arrays.checks import require_finite
@@ -13,11 +14,8 @@ from riskbound.members.base import Members
 from riskbound.members.columns import columns_of, is_absent
 from riskbound.members.features import Features
 from riskbound.members.tables import (
-    Name,
     Schema,
-    column_names,
     count_rows,
-    take_column,
     take_columns,
     take_rows,
 )
@@ -41,7 +39,7 @@ class Rows(Protocol):
 
     def encode(self, features: Features) -> np.ndarray: ...
 
-    def split_by(self, column: Name) -> Segments: ...
+    def split_by(self, position: int) -> Segments: ...
 
 
 class Chunk:
@@ -58,12 +56,9 @@ class Chunk:
     def encode(self, features: Features) -> np.ndarray:
         return features.matrix(self.table)
 
-    def split_by(self, column: Name) -> Segments:
-        names = column_names(self.table)
-        if names is None or column not in names:
-            return split_rows(take_column(self.table, column), count_rows(self.table))
-        # The frame's own library finds the distinct labels far faster than a loop over objects.
-        labels, places = columns_of(take_columns(self.table, [names.index(column)]))[0].factorize()
+    def split_by(self, position: int) -> Segments:
+        column = take_columns(self.table, [position])
+        labels, places = columns_of(column.toarray() if sparse.issparse(column) else column)[0].factorize()
         labels = [*labels, None]
         return {labels[place]: rows for place, rows in split_rows(places, len(places)).items()}
 
@@ -85,10 +80,10 @@ class OneRow:
         return require_finite(members.predict_row(self.values, self.schema), _PREDICTION)
 
     def encode(self, features: Features) -> np.ndarray:
-        return features.row(self.values)
+        return features.matrix(self.table) if self.schema.width is None else features.row(self.values)
 
-    def split_by(self, column: Name) -> Segments:
-        value = self.values[int(column) if self.schema.names is None else self.schema.names.index(column)]
+    def split_by(self, position: int) -> Segments:
+        value = self.values[position]
         return {value if isinstance(value, str) or not is_absent(value) else None: np.zeros(1, np.intp)}
 
 
