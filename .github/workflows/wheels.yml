@@ -21,7 +21,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - run: pip install "cibuildwheel>=3,<4" abi3audit
+      - run: pip install "cibuildwheel>=4,<5" abi3audit
       - run: cibuildwheel --output-dir wheelhouse
       - run: abi3audit --strict wheelhouse/*.whl
         shell: bash
