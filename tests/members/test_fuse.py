@@ -478,3 +478,13 @@ def test_flat_forms_load_and_run_without_the_libraries():
     subprocess.run(
         [sys.executable, "-c", script], input=pickle.dumps((members, X, members.predict(X))), check=True
     )
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas])
+def test_xgboost_is_fused_with_labels_outside_ascii(library, rng):
+    towns = pd.Categorical(rng.choice(["São Paulo", "Zürich", "東京", "Oslo"], 200))
+    X = library(pd.DataFrame({"town": towns, "area": rng.normal(size=200)}))
+    model = xgb(enable_categorical=True).fit(X, towns.codes)
+    members = fuse([model], X)
+    assert members.path.startswith("fused")
+    np.testing.assert_allclose(members.predict(X)[:, 0], model.predict(X), rtol=1e-6)

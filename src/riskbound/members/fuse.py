@@ -92,7 +92,7 @@ def _read(models: Sequence[Model], rows: Table) -> ForestMembers | LinearMembers
     ):
         raise Unlike
     if is_exactly(first, "xgboost", "XGBRegressor", "XGBRFRegressor"):
-        return join(map(read_xgboost, models), origin)
+        return join((read_xgboost(model, rows) for model in models), origin)
     if is_exactly(first, "lightgbm", "LGBMRegressor"):
         return join((read_lightgbm(model, rows) for model in models), origin)
     if is_exactly(first, "sklearn.ensemble", "HistGradientBoostingRegressor"):

@@ -5,8 +5,9 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
 
-from riskbound._types import Model
+from riskbound._types import Model, Table
 from riskbound.members.encoding import Encoding, Label
 from riskbound.members.intake import Intake
 from riskbound.members.readers.reading import Nodes, Reading, Unfusable, bit_sets, float32_below, rounding_to
@@ -20,7 +21,7 @@ LINKS = {
 }
 
 
-def read_xgboost(model: Model) -> Reading:
+def read_xgboost(model: Model, rows: Table) -> Reading:
     learner = decode(bytes(model.get_booster().save_raw("ubj")))["learner"]
     booster, objective = learner["gradient_booster"], learner["objective"]["name"]
     if booster["name"] == "gblinear":
@@ -36,7 +37,7 @@ def read_xgboost(model: Model) -> Reading:
     weights = booster.get("weight_drop", [1] * len(trees))[: len(trees)]
     width = int(learner["learner_model_param"]["num_feature"])
     intake = Intake(
-        Encoding(_categories(forest, width), closed=True),
+        Encoding(_categories(forest, width, rows), closed=True),
         missing=_missing_range(model.missing),
         absent="missing",
         typed=True,
@@ -80,16 +81,21 @@ def _missing_range(missing: float | None) -> tuple[float, float] | None:
     return float(np.nextafter(rounding_to(float32_below(marker)), np.inf)), float(rounding_to(marker))
 
 
-def _categories(forest: dict[str, Any], width: int) -> tuple[tuple[Label, ...] | None, ...]:
+def _categories(forest: dict[str, Any], width: int, rows: Table) -> tuple[tuple[Label, ...] | None, ...]:
     columns = forest["cats"]["enc"]
-    return tuple(map(_labels, columns)) if columns else (None,) * width
+    return (
+        tuple(_labels(column, at, rows) for at, column in enumerate(columns)) if columns else (None,) * width
+    )
 
 
-def _labels(column: dict[str, Any]) -> tuple[Label, ...] | None:
-    values = np.asarray(column["values"]).tolist()
+def _labels(column: dict[str, Any], position: int, rows: Table) -> tuple[Label, ...] | None:
     if "offsets" not in column:
-        return tuple(values)
-    if min(values, default=0) < 0:
-        raise Unfusable("XGBoost does not keep category labels outside ASCII intact")
-    text = bytes(values).decode()
-    return tuple(text[start:stop] for start, stop in pairwise(column["offsets"])) or None
+        return tuple(np.asarray(column["values"]).tolist())
+    stored, offsets = np.asarray(column["values"]).astype(np.uint8).tobytes(), column["offsets"]
+    if stored.isascii() or not is_pandas_dataframe(rows):
+        return tuple(stored[start:stop].decode() for start, stop in pairwise(offsets)) or None
+    # From pandas, XGBoost cuts the labels' bytes at their lengths in characters. The frame has them whole.
+    labels = tuple(rows.dtypes.iloc[position].categories)
+    if list(map(len, labels)) != np.diff(offsets).tolist() or not "".join(labels).encode().startswith(stored):
+        raise Unfusable("XGBoost cuts category labels outside ASCII short, and these rows have other ones")
+    return labels
