@@ -234,6 +234,15 @@ def test_frames_with_text_dates_and_gaps_agree_whatever_their_library_or_labels(
     assert first.shift.features[0].change.startswith("'east' in 2")
 
 
+def test_columns_that_are_empty_on_one_side_or_nearly_so():
+    (X, y), target = houses(200), houses(200, 1)[0]
+    once = np.where(X.index == 0, 1.0, np.nan)
+    model = rb.InvCP(ByArea(), 1.0).calibrate(X.assign(once=once, sensor=np.nan), y)
+    assert model.assess(target.assign(once=np.nan, sensor=np.nan)).upper < 0.25
+    report = model.assess(target.assign(once=np.nan, sensor=1.0))
+    assert (report.upper, report.shift.features[0].change) == (1, "missing in 100% of rows, now 0%")
+
+
 def test_a_moved_date_is_described_as_a_date():
     X, y = houses(200)
     model = rb.InvCP(ByArea(), 1.0).calibrate(X.assign(sold=pd.Timestamp("2024-03-01")), y)

@@ -71,7 +71,8 @@ class Pool:
         """Learn from the first rows, as many as have labels, and score all."""
         inputs, size = self.inputs if design is None else design(self.inputs), len(labels)
         samples = (Sample(np.flatnonzero(self.folds[:size] != fold)) for fold in range(_FOLDS))
-        trained = Trainer(estimator, Dataset(inputs[:size], labels), {}, self.rng).fit(samples, _FOLDS)
+        data = Dataset(_blank_if_scarce(inputs[:size], self.folds[:size]), labels)
+        trained = Trainer(estimator, data, {}, self.rng).fit(samples, _FOLDS)
         members = join([model for model, _ in trained], inputs)
         return Fitted(Signal(members, design), members.predict(inputs)[np.arange(len(inputs)), self.folds])
 
@@ -97,3 +98,10 @@ def draw_folds(calibration: Dataset, n_target: int, rng: np.random.Generator) ->
         folds = rng.permutation(len(folds)) % _FOLDS
     matching = np.sort(folds)[np.arange(n_target) * len(folds) // n_target]
     return np.concatenate([folds, rng.permutation(matching)])
+
+
+def _blank_if_scarce(inputs: Floats, folds: Indices) -> Floats:
+    """Boosting fails on a column with no value, so one that some fold's model would see empty is zeroed."""
+    missing = np.isnan(inputs)
+    scarce = np.any([missing[folds != fold].all(axis=0) for fold in range(_FOLDS)], axis=0)
+    return np.where(scarce, 0.0, inputs) if scarce.any() else inputs
