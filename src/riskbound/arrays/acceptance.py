@@ -9,8 +9,7 @@ from riskbound._types import Flags, Floats, Indices
 from riskbound.arrays.layout import text_table
 from riskbound.arrays.masses import conformal_rank
 from riskbound.arrays.planning import fewest_labels
-from riskbound.arrays.summary import segment_level
-from riskbound.arrays.tally import Tally
+from riskbound.arrays.tally import Tally, shared_level
 from riskbound.arrays.wording import level_text, percent
 
 _THRESHOLDS_TESTED = 200
@@ -108,7 +107,7 @@ class RankedRows:
         mse = np.cumsum(errors[self._order] ** 2)[counts - 1] / counts
         risk, upper = mse, np.full(len(counts), np.nan)
         if missed is not None:
-            tallies, each = self._tallies(missed, counts), segment_level(level, len(counts))
+            tallies, each = self._tallies(missed, counts), shared_level(level, len(counts))
             risk, upper = np.transpose([(tally.risk(), tally.upper(each)) for tally in tallies])
         thresholds = np.array([self._threshold_at(count) for count in counts])
         return Frontier(counts / counts[-1], thresholds, mse, risk, upper, level)

@@ -10,7 +10,6 @@ from riskbound.arrays.curve import RiskCurve
 from riskbound.arrays.evidence import Evidence, Target
 from riskbound.arrays.report import RiskReport
 from riskbound.arrays.segments import split_rows
-from riskbound.arrays.summary import as_target_weights
 from riskbound.arrays.tolerances import ToleranceLike, as_tolerance
 
 
@@ -80,7 +79,7 @@ def _evidence(
     X: Table,
 ) -> Evidence:
     y_true, y_pred = checks.as_held_out(y_true, y_pred)
-    own_weights, target = as_target_weights(target_weights, weights is not None), None
+    own_weights, target = checks.as_target_weights(target_weights, weights is not None), None
     if weights is not None and own_weights is not None:
         target = Target(checks.as_calibration_weights(weights, "weights", len(y_true)), own_weights)
     codes = None if groups is None else checks.as_groups(groups, len(y_true))[1]

@@ -84,6 +84,17 @@ def as_calibration_weights(values: ArrayLike, name: str, length: int | None = No
     return weights
 
 
+def as_target_weights(target_weights: ArrayLike | None, weighted: bool) -> Floats | None:
+    if weighted != (target_weights is not None):
+        raise ValueError(
+            "Give both weights and target_weights, or neither. Only the target rows' own likelihood ratios can "
+            "show that the calibration rows do not reach them."
+        )
+    if target_weights is None:
+        return None
+    return as_calibration_weights(target_weights, "target_weights")
+
+
 def as_scale(values: ArrayLike, length: int) -> Floats:
     scale = require_finite(as_vector(values, "scale", length), "scale")
     refuse(scale <= 0, "scale", "zero or negative", "A scale is a typical error size: add a small floor.")

@@ -12,9 +12,9 @@ from riskbound.arrays.checks import as_probability
 from riskbound.arrays.curve import RiskCurve, smallest_size
 from riskbound.arrays.masses import PointMasses
 from riskbound.arrays.overlap import EstimatedTally, MovedFeature, describe_shift
+from riskbound.arrays.population import Population
 from riskbound.arrays.report import RiskReport
 from riskbound.arrays.segments import Segments
-from riskbound.arrays.summary import report_on, segment_level
 from riskbound.arrays.tally import Tally
 from riskbound.arrays.tolerances import Relative, Tolerance, ToleranceLike, as_tolerance
 
@@ -57,27 +57,25 @@ class Evidence:
         level = as_probability(level, "confidence_level")
         lower, upper = tolerance.band(self.y_pred, self.X)
         missed = (self.y_true < lower) | (self.y_true > upper)
-        details: dict[str, Any] = {"method": self.method, "weighting": self.target and self.target.weighting}
 
-        def report_of(rows: Any, target_rows: Any, bound_level: float) -> tuple[Tally, RiskReport]:
-            tally, (own_weights, unseen_share) = self._tally(missed, rows), self._own_weights(target_rows)
+        def report_of(rows: Any, target_rows: Any, among: int) -> tuple[Tally, RiskReport]:
+            tally, population = self._tally(missed, rows), self._population(target_rows)
             if miscoverage is None:
-                mean = self._mean_miscoverage(rows, lower[rows], upper[rows], tally.own_share(own_weights))
+                own_share = tally.own_share(population.own_weights)
+                mean = self._mean_miscoverage(rows, lower[rows], upper[rows], own_share)
             else:
                 mean = float(miscoverage[target_rows].mean())
-            return tally, report_on(
-                tally, tolerance, level, bound_level, own_weights, mean, unseen_share, **details
-            )
+            return tally, population.report(tally, tolerance, level, mean, among=among, method=self.method)
 
-        tally, report = report_of(_ALL_ROWS, _ALL_ROWS, level)
+        tally, report = report_of(_ALL_ROWS, _ALL_ROWS, 1)
         if self.target is not None:
             shift = describe_shift(tally, self.target.weights, self.target.own_weights, self.target.features)
             report = replace(report, shift=shift)
         if segments is not None:
             wanted: dict[Any, Any] = target_segments or dict.fromkeys(segments, self._heaviest_target_row())
-            each = segment_level(level, len(wanted))
             parts = [
-                (key, report_of(segments.get(key, _NO_ROWS), rows, each)[1]) for key, rows in wanted.items()
+                (key, report_of(segments.get(key, _NO_ROWS), rows, len(wanted))[1])
+                for key, rows in wanted.items()
             ]
             report = replace(report, _segments=tuple(parts))
         return report
@@ -112,25 +110,24 @@ class Evidence:
 
     def _risk_and_upper(self, tolerance: Tolerance, level: float) -> tuple[float, float]:
         tally = self._tally(tolerance.misses(self.y_true, self.y_pred, self.X), _ALL_ROWS)
-        own_weights, unseen = self._own_weights(_ALL_ROWS)
-        return unseen + (1 - unseen) * tally.risk(own_weights), unseen + (1 - unseen) * tally.upper(
-            level, own_weights
-        )
+        population = self._population(_ALL_ROWS)
+        return population.risk(tally), population.upper(tally, level)
 
     def _tally(self, missed: Flags, rows: Any) -> Tally:
         weights = None if self.target is None else self.target.weights[rows]
         kind = EstimatedTally if self.target and self.target.weighting == "estimated" else Tally
         return kind.of(missed[rows], weights, None if self.groups is None else self.groups[rows])
 
-    def _own_weights(self, target_rows: Any) -> tuple[Floats | None, float]:
-        """The weights of the target rows that calibration rows can speak for, and the share of the rest."""
+    def _population(self, target_rows: Any) -> Population:
         if self.target is None:
-            return None, 0.0
+            return Population()
         own_weights = self.target.own_weights[target_rows]
         if self.target.unseen is None:
-            return own_weights, 0.0
+            return Population(own_weights, self.target.weighting)
         unseen = self.target.unseen[target_rows]
-        return own_weights if unseen.all() else own_weights[~unseen], float(unseen.mean())
+        return Population(
+            own_weights if unseen.all() else own_weights[~unseen], self.target.weighting, float(unseen.mean())
+        )
 
     def _mean_miscoverage(self, rows: Any, lower: Floats, upper: Floats, own_share: float) -> float:
         """Equation 12, with bands from the calibration rows, weighted towards the target."""

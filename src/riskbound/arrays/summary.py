@@ -1,20 +1,18 @@
-"""From tallies to reports, also for labelled rows that lie in many partitions."""
+"""Risk assessment for labelled rows that lie in many partitions."""
 
 import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from riskbound._types import Floats, Table
 from riskbound.arrays import checks
+from riskbound.arrays.population import Population
 from riskbound.arrays.report import RiskReport
 from riskbound.arrays.segments import split_rows
-from riskbound.arrays.tally import Sums, Tally
+from riskbound.arrays.tally import Tally
 from riskbound.arrays.tolerances import Absolute, Tolerance, ToleranceLike, as_tolerance
-
-_USEFUL_BOUND = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,27 +47,22 @@ class RiskSummary:
         `mean_miscoverage` needs every error, so it is NaN unless the band is constant and symmetric.
         """
         level = checks.as_probability(confidence_level, "confidence_level")
-        own_weights = as_target_weights(target_weights, self.weighted)
+        own_weights = checks.as_target_weights(target_weights, self.weighted)
         if self.overall.total == 0:
             raise ValueError("The summaries hold no calibration row with any weight. Add labelled rows.")
         symmetric = isinstance(self.tolerance, Absolute) and self.tolerance.below == self.tolerance.above
 
-        def report_of(tally: Tally, bound_level: float, own_weights: Floats | None) -> RiskReport:
+        def report_of(tally: Tally, own_weights: Floats | None, among: int) -> RiskReport:
             mean = replace(tally, groups=None).risk(own_weights) if symmetric else math.nan
-            weighting = "given" if self.weighted else None
-            return report_on(
-                tally, self.tolerance, level, bound_level, own_weights, mean, weighting=weighting
-            )
+            population = Population(own_weights, "given" if self.weighted else None)
+            return population.report(tally, self.tolerance, level, mean, among=among)
 
-        report = report_of(self.overall, level, own_weights)
+        report = report_of(self.overall, own_weights, 1)
         if self.segments is None:
             return report
-        each = segment_level(level, len(self.segments))
         heaviest = None if own_weights is None else own_weights.max(keepdims=True)  # any segment may hold it
-        return replace(
-            report,
-            _segments=tuple((key, report_of(part, each, heaviest)) for key, part in self.segments.items()),
-        )
+        parts = ((key, report_of(part, heaviest, len(self.segments))) for key, part in self.segments.items())
+        return replace(report, _segments=tuple(parts))
 
     def _settings(self) -> tuple[Any, ...]:
         # A function that crossed between processes is no longer the same object, but keeps its name.
@@ -104,53 +97,3 @@ def summarize(
 
     segments = None if by is None else {label: tally(rows) for label, rows in split_rows(by, size).items()}
     return RiskSummary(tolerance, ratios is not None, tally(slice(None)), segments)
-
-
-def as_target_weights(target_weights: ArrayLike | None, weighted: bool) -> Floats | None:
-    if weighted != (target_weights is not None):
-        raise ValueError(
-            "Give both weights and target_weights, or neither. Only the target rows' own likelihood ratios can "
-            "show that the calibration rows do not reach them."
-        )
-    if target_weights is None:
-        return None
-    return checks.as_calibration_weights(target_weights, "target_weights")
-
-
-def segment_level(level: float, count: int) -> float:
-    """The level at which each of several bounds must hold for all to hold together (Bonferroni)."""
-    return 1 - (1 - level) / count
-
-
-def report_on(
-    tally: Tally,
-    tolerance: Tolerance,
-    level: float,
-    bound_level: float,
-    own_weights: Floats | None,
-    mean_miscoverage: float,
-    unseen_share: float = 0.0,
-    *,
-    method: str = "split",
-    weighting: str | None = None,
-) -> RiskReport:
-    equal_weights = weighting is None or (
-        weighting == "given" and tally.total == tally.n and bool(np.all(own_weights == tally.unit))
-    )
-    flawless = Tally(tally.n, 0, 1.0, Sums(0, 0), Sums(tally.effective_n, tally.effective_n))
-    return RiskReport(
-        risk=unseen_share + (1 - unseen_share) * tally.risk(own_weights),
-        upper=unseen_share + (1 - unseen_share) * tally.upper(bound_level, own_weights),
-        confidence_level=level,
-        exact=method == "split" and tally.groups is None and equal_weights and not unseen_share,
-        mean_miscoverage=mean_miscoverage,
-        n=tally.n,
-        misses=tally.misses,
-        effective_n=tally.effective_n,
-        n_groups=None if tally.groups is None else len(tally.groups.ids),
-        too_few_labels=flawless.upper(bound_level) > _USEFUL_BOUND,
-        band=str(tolerance),
-        method=method,
-        weighting=weighting,
-        unseen_share=unseen_share,
-    )

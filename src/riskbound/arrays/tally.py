@@ -133,16 +133,19 @@ class Tally:
             return _grouped_upper(self.groups, max(heaviest, self.groups.weights.max()), level)
         missed = self.missed.plus(Sums(heaviest, heaviest * heaviest))
         share = betaincinv(missed.effective_count, self.hit.effective_count, level)
-        against, towards = (
-            share * missed.squares / missed.total,
-            (1 - share) * self.hit.squares / self.hit.total,
-        )
+        against = share * missed.squares / missed.total
+        towards = (1 - share) * self.hit.squares / self.hit.total
         return float(against / (against + towards))
 
     def _relative(self, target_weights: Floats | None) -> Floats | float:
         if target_weights is None:
             return 1.0
         return np.minimum(target_weights, self.unit * _OVERWHELMING) / self.unit
+
+
+def shared_level(level: float, count: int) -> float:
+    """The level at which each of several bounds must hold for all to hold together (Bonferroni)."""
+    return level if count == 1 else 1 - (1 - level) / count
 
 
 def _mean(values: Floats | float) -> float:
