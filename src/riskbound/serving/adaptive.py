@@ -35,7 +35,7 @@ class AdaptiveIntervals:
     """
 
     def __init__(
-        self, model: Any, *, confidence_level: float = 0.9, step: float = 0.01, window: int = 1000
+        self, model: Any, *, confidence_level: float = 0.9, step: float = 0.005, window: int = 1000
     ) -> None:
         if not isinstance(window, int | np.integer) or window < 1:
             raise ValueError(f"window is {window!r}. Give the number of recent labels to keep.")
