@@ -20,7 +20,8 @@ static inline int run_piece(const pieces *work, Py_ssize_t first) {
     return work->kernel(work->job, first, work->stop - first < work->step ? work->stop : first + work->step);
 }
 
-#ifdef _OPENMP
+/* LLVM's OpenMP runtime can hang in a forked child, so clang builds use POSIX threads. */
+#if defined(_OPENMP) && (defined(_WIN32) || !defined(__clang__))
 #include <omp.h>
 
 static inline int runtime_thread_limit(void) { return omp_get_max_threads(); }
