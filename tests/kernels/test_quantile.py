@@ -20,10 +20,15 @@ def test_equals_numpy(seed, shape, tied, weighting):
     weights = [None, rng.integers(0, 4, shape[-1]), rng.integers(0, 4, shape)][weighting]
     if weights is not None:
         weights[..., -1] += 1
-    q = rng.permutation([0, 0.05, 0.1, 0.25, 0.5, 0.5, 0.55, 0.9, 1, rng.random()])
+    q = rng.permutation([1e-9, 0.05, 0.1, 0.25, 0.5, 0.5, 0.55, 0.9, 1, rng.random()])
     expected = np.quantile(values, q, axis=-1, weights=weights, method="inverted_cdf")
     np.testing.assert_array_equal(rb.weighted_quantile(values, q, weights=weights), expected)
     np.testing.assert_array_equal(rb.weighted_quantile(values, q[0], weights=weights), expected[0])
+
+
+def test_the_extremes_are_those_of_the_values_with_weight():
+    assert rb.weighted_quantile([1, 2, 3, 4], [0, 1]).tolist() == [1, 4]
+    assert rb.weighted_quantile([1, 2, 3, 4], [0, 1], weights=[0, 1, 1e-20, 0]).tolist() == [2, 3]
 
 
 def test_threads_and_the_scale_of_weights_change_nothing(rng):

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 from riskbound._kernels._runtime import max_threads
 
 _OMP_PAUSE_SOFT = 1
 _requested: ContextVar[int | None] = ContextVar("n_jobs", default=None)
+_unreleased: list[LibController] = []
 
 
 @contextmanager
@@ -45,10 +46,19 @@ def _release_thread_pools() -> None:
 
     Each wheel brings its own copy of libgomp, and the user's model may run on any of them.
     """
+    _unreleased.clear()
     for runtime in ThreadpoolController().select(prefix="libgomp").lib_controllers:
         if pause := getattr(runtime.dynlib, "omp_pause_resource_all", None):
             pause(_OMP_PAUSE_SOFT)
+        else:
+            _unreleased.append(runtime)
+
+
+def _avoid_unreleased_pools() -> None:
+    """A libgomp from before GCC 9 cannot release its pool. On one thread it never turns to it."""
+    for runtime in _unreleased:
+        runtime.set_num_threads(1)
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_release_thread_pools)
+    os.register_at_fork(before=_release_thread_pools, after_in_child=_avoid_unreleased_pools)
