@@ -3,6 +3,7 @@
 import os
 
 import numpy as np
+import pytest
 from doubt import Boot
 from sklearn.linear_model import LinearRegression
 from xgboost import XGBRegressor
@@ -12,12 +13,15 @@ import riskbound as rb
 CORES = os.cpu_count()
 
 
-def test_bootstrap_training(beside, linear_data):
+@pytest.mark.parametrize("members", [30, 100])  # both default to 100 here
+def test_bootstrap_training(beside, linear_data, members):
     X, y = linear_data(10_000)
-    gate = rb.SelectiveRegressor(XGBRegressor(), uncertainty="doubt_int", n_bootstraps=30, calibration_size=0)
+    gate = rb.SelectiveRegressor(
+        XGBRegressor(), uncertainty="doubt_int", n_bootstraps=members, calibration_size=0
+    )
     beside(
         lambda: gate.fit(X, y),
-        lambda: Boot(XGBRegressor()).fit(X, y, n_boots=30, n_jobs=CORES),
+        lambda: Boot(XGBRegressor()).fit(X, y, n_boots=members, n_jobs=CORES),
         at_least=2,
         rounds=1,
     )

@@ -7,6 +7,7 @@ agree with it; the fastest peer counts. A peer that takes over 20 ms on 10,000 r
 """
 
 import argparse
+import logging
 import re
 import time
 import warnings
@@ -56,6 +57,7 @@ def main():
     parser.add_argument("--only", default="")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
+    logging.disable(logging.INFO)  # MAPIE logs each pair of crossed quantiles
     X, y = load(options.data, options.table, text="one-hot")
     source = width_cases.Source((X - X.mean()) / X.std(), pd.Series(y / y.std()))
     print("| Call | Beside | " + " | ".join(f"{size:,}" for size in SIZES) + " | Ours: 1 row, 1,000,000 |")

@@ -16,7 +16,8 @@ def upper_scores(y: Floats, centre: Floats, scale: Floats | None = None) -> Floa
     scores = y - centre if scale is None else (y - centre) / scale
     short = np.flatnonzero(centre + (scores if scale is None else scale * scores) < y)
     ordered = np.sort(scores[short])
-    short = short[np.isin(scores[short], ordered[1:][ordered[1:] == ordered[:-1]])]
+    tied = ordered[1:][ordered[1:] == ordered[:-1]]
+    short = short[np.isin(scores[short], tied)] if len(tied) else short[:0]
     while len(short):
         scores[short] = np.nextafter(scores[short], np.inf)
         short = short[centre[short] + (1 if scale is None else scale[short]) * scores[short] < y[short]]
