@@ -253,6 +253,7 @@ def test_by_covers_each_value_and_gives_up_on_an_unseen_one(method):
     far = np.array([[0, 99.0, 0], [0, 1, 0]])
     with pytest.warns(rb.InfiniteIntervalWarning, match="no calibration rows"):
         assert model.predict_interval(far)[0].tolist() == [-np.inf, np.inf]
+    assert model.predict_quantiles(far, [0.1, 0.5, 0.9]).shape == (2, 3)
     assert model.miscoverage(far)[0] == model.predict_risk(far)[0] == 1
     report = model.set_params(likelihood_ratio=lambda X: 1.0).assess(far)
     assert report.segments["far"].risk == 1

@@ -223,9 +223,15 @@ def test_no_test_rows_give_an_empty_result(wrap):
 def test_too_few_rows_give_infinite_intervals_and_one_warning(method):
     X, y = noisy_line(6)
     model = rb.ConformalRegressor(Ridge(), method=method, cv=2, random_state=0).fit(X, y)
-    with pytest.warns(rb.InfiniteIntervalWarning, match="at least 9") as caught:
-        assert np.isinf(model.predict_interval(np.zeros((70_000, 3)))).all()
-    assert [warning.filename for warning in caught] == [__file__]
+    compiled, rows = model.compile(), np.zeros((70_000, 3))
+    for upper in (
+        lambda: model.predict_interval(rows)[:, 1],
+        lambda: compiled.predict(rows)["upper"],
+        lambda: compiled.predict_one(X[0])["upper"],
+    ):
+        with pytest.warns(rb.InfiniteIntervalWarning, match="at least 9") as caught:
+            assert np.isinf(upper()).all()
+        assert [warning.filename for warning in caught] == [__file__]
 
 
 @pytest.mark.parametrize("factor", [1e-300, 1e300])

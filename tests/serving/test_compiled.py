@@ -129,7 +129,8 @@ def test_a_missing_or_unseen_by_value_in_one_row():
     assert compiled.predict_one(X.iloc[0].to_dict() | {"town": np.nan}) == pytest.approx(
         compiled.predict(X).iloc[0].to_dict()
     )
-    unseen = compiled.predict_one(X.iloc[0].to_dict() | {"town": "west"})
+    with pytest.warns(rb.InfiniteIntervalWarning, match="no calibration rows"):
+        unseen = compiled.predict_one(X.iloc[0].to_dict() | {"town": "west"})
     assert (unseen["lower"], unseen["upper"], unseen["miscoverage"]) == (-np.inf, np.inf, 1)
 
 

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riskbound._kernels.masses import Centres
+from riskbound._kernels.passes import all_finite
 from riskbound._types import Floats, Indices
 from riskbound.arrays import checks
-from riskbound.arrays.masses import PointMasses, warn_if_infinite
+from riskbound.arrays.masses import PointMasses, warn_of_infinite
 from riskbound.arrays.scores import two_sided_scores
 
 
@@ -60,7 +61,8 @@ class Calibration:
         """Lower and upper ends, (rows, 2), or (rows, 2, levels) for a sequence of levels."""
         levels = checks.as_levels(confidence_level, "confidence_level")
         intervals = self._masses.interval(self._centres(y_pred, weights, scale), levels)
-        warn_if_infinite(intervals, lambda: self._masses.explain_infinite(max(levels)))
+        if not all_finite(intervals):
+            warn_of_infinite(self._masses.explain_infinite(max(levels)), stacklevel=2)
         return intervals[:, :, 0] if checks.is_single(confidence_level) else intervals
 
     def miscoverage(

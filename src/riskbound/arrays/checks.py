@@ -130,7 +130,10 @@ def as_probability(value: Any, name: str, *, allow_one: bool = False) -> float:
 
 def as_levels(value: Any, name: str) -> list[float]:
     """One probability, or a sequence of them."""
-    return [as_probability(level, name) for level in ([value] if is_single(value) else value)]
+    levels = [as_probability(level, name) for level in ([value] if is_single(value) else value)]
+    if not levels:
+        raise ValueError(f"{name} is empty. Give at least one level.")
+    return levels
 
 
 def is_single(value: Any) -> bool:

@@ -3,12 +3,11 @@
 import functools
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from riskbound._kernels.masses import LEVEL_SLACK, Centres, MassKernel, Measure
-from riskbound._kernels.passes import all_finite
 from riskbound._parts import Part
 from riskbound._types import Floats, Indices
 from riskbound.arrays.checks import as_calibration_weights, require_array, require_choice, require_finite
@@ -124,8 +123,7 @@ def conformal_rank(level: float, size: int) -> int:
     return max(1, math.ceil((level - LEVEL_SLACK) * (size + 1)))
 
 
-def warn_if_infinite(intervals: Floats, explain: Callable[[], str], stacklevel: int = 3) -> None:
-    if not all_finite(intervals):
-        warnings.warn(
-            f"Some intervals are infinite. {explain()}", InfiniteIntervalWarning, stacklevel=stacklevel
-        )
+def warn_of_infinite(explanation: str, stacklevel: int) -> None:
+    """`stacklevel` counts from the caller, as it would for `warnings.warn` there."""
+    message = f"Some intervals are infinite. {explanation}"
+    warnings.warn(message, InfiniteIntervalWarning, stacklevel=stacklevel + 1)

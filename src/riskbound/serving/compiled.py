@@ -1,5 +1,6 @@
 """A calibrated model reduced to what scoring needs."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import field
 from pathlib import Path
@@ -14,6 +15,7 @@ from riskbound import _storage
 from riskbound._kernels.threads import use_threads
 from riskbound._parts import Part
 from riskbound._types import Floats, Table
+from riskbound.arrays.masses import warn_of_infinite
 from riskbound.members import fuse as fuse  # defines the stored forms of fused models
 from riskbound.members.tables import Schema, column_names, count_rows
 from riskbound.serving import queries
@@ -60,6 +62,8 @@ class CompiledModel(Part, stored_as="compiled_model"):
             results = dict(
                 zip(self.columns, stream(X, self.outputs.chunk_rows, self.outputs.score, fields), strict=True)
             )
+        if "upper" in results and results["upper"].max(initial=0) == math.inf:
+            self._warn_of_infinite_intervals()
         if records is not None:
             return records
         if is_pandas_dataframe(X):
@@ -68,8 +72,16 @@ class CompiledModel(Part, stored_as="compiled_model"):
 
     def predict_one(self, row: Any) -> dict[str, Any]:
         """The results for one row: a dict by column name, or a flat sequence in training order."""
-        results = self.outputs.score(OneRow(self.schema.values_of(row), self.schema))
-        return dict(zip(self.columns, map(np.ndarray.item, results), strict=False))
+        one = OneRow(self.schema.values_of(row), self.schema)
+        if self.n_jobs is None:  # entering the block would add a tenth to the time
+            results = self.outputs.score(one)
+        else:
+            with use_threads(self.n_jobs):
+                results = self.outputs.score(one)
+        named = dict(zip(self.columns, map(np.ndarray.item, results), strict=False))
+        if named.get("upper") == math.inf:
+            self._warn_of_infinite_intervals()
+        return named
 
     def predict_interval(self, X: Table, *, confidence_level: float | Sequence[float] = 0.9) -> Floats:
         """As `ConformalRegressor.predict_interval`."""
@@ -93,6 +105,10 @@ class CompiledModel(Part, stored_as="compiled_model"):
     @classmethod
     def load(cls, path: str | Path) -> "CompiledModel":
         return _storage.load(path, cls)
+
+    def _warn_of_infinite_intervals(self) -> None:
+        assert isinstance(self.outputs, IntervalOutputs)
+        warn_of_infinite(self.scorer.explain_infinite(self.outputs.confidence_level), stacklevel=3)
 
     def __repr__(self) -> str:
         return f"CompiledModel(columns={self.columns}, scoring_path={self.scoring_path!r})"

@@ -60,7 +60,11 @@ class Mondrian(Part, stored_as="mondrian"):
             if masses is None:
                 answers[picked] = unseen
             else:
-                answers[picked] = question(
-                    masses, centres.take(picked), *(values[picked] for values in per_row)
-                )
+                found = question(masses, centres.take(picked), *(values[picked] for values in per_row))
+                _as_records(answers)[picked] = _as_records(found)
         return answers
+
+
+def _as_records(answers: Floats) -> np.ndarray:
+    """A view with one item for each row. NumPy scatters those several times as fast as short rows."""
+    return answers.reshape(len(answers), -1).view((np.void, answers[0].nbytes))[:, 0]

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from riskbound._kernels.passes import all_finite
 from riskbound._types import Floats, Table
 from riskbound.arrays import checks
-from riskbound.arrays.masses import warn_if_infinite
+from riskbound.arrays.masses import warn_of_infinite
 from riskbound.members.tables import count_rows
 from riskbound.serving.intervals import IntervalScorer, Placed
 from riskbound.serving.rows import chunks, stream_one
@@ -28,7 +29,8 @@ def intervals(scorer: IntervalScorer, X: Table, confidence_level: float | Sequen
         X, scorer.chunk_rows
     ):  # written in place: a copy would cost as much as a linear model
         scorer.interval(scorer.place(chunk), levels, found[chunk.span])
-    warn_if_infinite(found, lambda: scorer.explain_infinite(max(levels)), stacklevel=4)
+    if not all_finite(found):
+        warn_of_infinite(scorer.explain_infinite(max(levels)), stacklevel=3)
     return found[:, :, 0] if checks.is_single(confidence_level) else found
 
 
