@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from riskbound._types import Flags, Floats
 from riskbound.arrays import checks
 from riskbound.arrays.masses import conformal_rank
-from riskbound.arrays.tolerances import Tolerance, as_tolerance
+from riskbound.arrays.tolerances import Tolerance, as_tolerance, is_outside
 
 Loss: TypeAlias = str | float | Tolerance | Callable[[Floats, Floats], ArrayLike]
 """Either "squared", "absolute", a tolerance (1 for a miss), or a function `(y_true, y_pred) -> losses`."""
@@ -98,8 +98,7 @@ def area_under_risk_coverage(
 
 def interval_coverage(y_true: ArrayLike, intervals: ArrayLike) -> float | Floats:
     """The share of labels inside their closed interval; for (rows, 2, levels), one for each level."""
-    y_true, lower, upper = _labels_and_ends(y_true, intervals)
-    return _mean((lower <= y_true) & (y_true <= upper))
+    return _mean(~is_outside(*_labels_and_ends(y_true, intervals)))
 
 
 def interval_width(intervals: ArrayLike) -> float | Floats:

@@ -16,7 +16,7 @@ from riskbound.arrays.population import Population
 from riskbound.arrays.report import RiskReport
 from riskbound.arrays.segments import Segments
 from riskbound.arrays.tally import Tally
-from riskbound.arrays.tolerances import Relative, Tolerance, ToleranceLike, as_tolerance
+from riskbound.arrays.tolerances import Relative, Tolerance, ToleranceLike, as_tolerance, is_outside
 
 _NO_ROWS = np.arange(0)
 _ALL_ROWS = slice(None)
@@ -56,7 +56,7 @@ class Evidence:
         """`miscoverage` is Equation 9 on the target rows. Without it, calibration rows stand in for them."""
         level = as_probability(level, "confidence_level")
         lower, upper = tolerance.band(self.y_pred, self.X)
-        missed = (self.y_true < lower) | (self.y_true > upper)
+        missed = is_outside(self.y_true, lower, upper)
 
         def report_of(rows: Any, target_rows: Any, among: int) -> tuple[Tally, RiskReport]:
             tally, population = self._tally(missed, rows), self._population(target_rows)

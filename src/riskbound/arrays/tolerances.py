@@ -15,6 +15,11 @@ from riskbound.arrays.checks import as_band, require_choice
 BandFunction: TypeAlias = Callable[[Table, Floats], tuple[ArrayLike, ArrayLike]]
 
 
+def is_outside(y_true: Floats, lower: Floats, upper: Floats) -> Flags:
+    """Bands and intervals are closed."""
+    return (y_true < lower) | (y_true > upper)
+
+
 class Tolerance(Part):
     """The base of all tolerances. `str()` names the band in words."""
 
@@ -23,8 +28,7 @@ class Tolerance(Part):
         raise NotImplementedError
 
     def misses(self, y_true: Floats, y_pred: Floats, X: Table = None) -> Flags:
-        lower, upper = self.band(y_pred, X)
-        return (y_true < lower) | (y_true > upper)
+        return is_outside(y_true, *self.band(y_pred, X))
 
     def resized(self, size: float) -> "Tolerance":
         """A tolerance of the same shape and another size."""

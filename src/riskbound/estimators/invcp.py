@@ -109,10 +109,11 @@ class InvCP(ConformalRegressor):
         by = self.by if by is None else by
         with use_threads(self.n_jobs):
             segments, target_segments = (None, None) if by is None else self._segments(by, X)
+            X = None if X is None else self._match(X)
             evidence = self._evidence(X, ignore, classifier)
             if evidence.target is None:
                 return evidence.report(tolerance, level, segments)
-            miscoverage = self._miscoverage(self._weighted_as(evidence.target), self._match(X), "exact")
+            miscoverage = self._miscoverage(self._weighted_as(evidence.target), X, "exact")
             return evidence.report(tolerance, level, segments, target_segments, miscoverage)
 
     def risk_curve(
@@ -187,14 +188,14 @@ class InvCP(ConformalRegressor):
                 )
             return split_rows(by, len(held.data)), None
         if held.context is None or by in (self._schema.names or ()):
-            ours, theirs = held.data.X, None if X is None else self._match(X)
-            locators = [locate(by, ours)] * 2
-        else:
-            ours, theirs = held.context, None if X is None else as_table(X)
-            locators = [locate(by, table) for table in (ours, theirs) if table is not None]
-        return segments_of(whole(ours), locators[0]), None if X is None else segments_of(
-            whole(theirs), locators[1]
-        )
+            position = locate(by, held.data.X)  # a matched array has no names of its own
+            ours = segments_of(whole(held.data.X), position)
+            return ours, None if X is None else segments_of(whole(self._match(X)), position)
+
+        def as_given(table: Table) -> Segments:
+            return segments_of(whole(table), locate(by, table))
+
+        return as_given(held.context), None if X is None else as_given(as_table(X))
 
     def _miscoverage(self, scorer: IntervalScorer, X: Table, rule: str) -> Floats:
         tolerance = as_tolerance(self.tolerance)

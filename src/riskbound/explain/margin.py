@@ -10,7 +10,7 @@ from riskbound._kernels.threads import use_threads
 from riskbound._types import Floats, Table
 from riskbound.arrays.checks import refuse
 from riskbound.estimators.selective import SelectiveRegressor
-from riskbound.members.tables import Schema, as_table
+from riskbound.members.tables import Schema
 from riskbound.serving.compiled import CompiledModel
 from riskbound.serving.outputs import Gate
 from riskbound.serving.rows import stream_one
@@ -41,7 +41,7 @@ class Margin:
         return cls(compiled.schema, compiled.outputs, compiled.n_jobs)
 
     def match(self, X: Table) -> Table:
-        X = self.schema.match(as_table(X), "the gate")
+        X = self.schema.match(X, "the gate")
         if len(getattr(X, "shape", ())) != 2:
             raise ValueError(
                 "X has no columns to share an explanation among. Give the gate a table: (rows, features)."

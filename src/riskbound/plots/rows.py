@@ -7,7 +7,7 @@ from scipy.special import betaincinv
 
 from riskbound._types import Floats, Table
 from riskbound.arrays import checks
-from riskbound.arrays.tolerances import ToleranceLike, as_tolerance
+from riskbound.arrays.tolerances import ToleranceLike, as_tolerance, is_outside
 from riskbound.arrays.wording import percent
 from riskbound.plots import style
 
@@ -76,7 +76,7 @@ def _draw_ranges(
 ) -> Axes:
     """The legend counts every row, even where only an evenly spaced sample is drawn."""
     ax, size = style.axes(ax), len(y_true)
-    missed = (y_true < lower) | (y_true > upper)
+    missed = is_outside(y_true, lower, upper)
     drawn = np.argsort(y_pred)[np.linspace(0, size - 1, min(size, _MOST_ROWS)).astype(int)]
     hits, misses = drawn[~missed[drawn]], drawn[missed[drawn]]
     share = f" ({percent(missed.mean())})" if size else ""

@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 from riskbound._types import Floats, Table
 from riskbound.arrays import checks
 from riskbound.arrays.masses import conformal_rank
+from riskbound.arrays.scores import two_sided_scores
+from riskbound.arrays.tolerances import is_outside
 from riskbound.members.tables import count_rows
 from riskbound.serving.compiled import CompiledModel
 from riskbound.serving.intervals import close_if_empty
@@ -66,11 +68,11 @@ class AdaptiveIntervals:
         intervals = (
             self._widen(lower, upper, scale) if issued is None else checks.as_intervals(issued, len(y))
         )
-        misses = int(np.count_nonzero((y < intervals[:, 0]) | (y > intervals[:, 1])))
+        misses = int(np.count_nonzero(is_outside(y, intervals[:, 0], intervals[:, 1])))
         step = min(self.step, _LARGEST_STEP / max(len(y), 1))
         self.level = max(0.0, self.level + step * (misses - len(y) * (1 - self.confidence_level)))
         self.n, self.misses = self.n + len(y), self.misses + misses
-        self._remember(np.concatenate([self._scores, np.maximum(lower - y, y - upper) / scale]))
+        self._remember(np.concatenate([self._scores, two_sided_scores(y, lower, upper, scale)]))
         return self
 
     def _remember(self, scores: Floats) -> None:

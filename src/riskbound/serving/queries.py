@@ -25,9 +25,8 @@ def ask(
 def intervals(scorer: IntervalScorer, X: Table, confidence_level: float | Sequence[float]) -> Floats:
     levels = checks.as_levels(confidence_level, "confidence_level")
     found = np.empty((count_rows(X), 2, len(levels)))
-    for chunk in chunks(
-        X, scorer.chunk_rows
-    ):  # written in place: a copy would cost as much as a linear model
+    # Written in place: a copy would cost as much as a linear model.
+    for chunk in chunks(X, scorer.chunk_rows):
         scorer.interval(scorer.place(chunk), levels, found[chunk.span])
     if not all_finite(found):
         warn_of_infinite(scorer.explain_infinite(max(levels)), stacklevel=3)
