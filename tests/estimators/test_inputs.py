@@ -465,6 +465,7 @@ def test_columns_that_a_fitted_model_does_not_use_can_segment_and_weight():
     plain, by_town = (rb.InvCP(fitted, 1.0, by=by).calibrate(X, y) for by in (None, "town"))
     expected = rb.assess(y, fitted.predict(X[["area"]]), 1.0, by=X["town"])
     assert str(plain.assess(by="town")) == str(by_town.assess()) == str(expected)
+    assert str(rb.InvCP(FrozenEstimator(fitted), 1.0).fit(X, y).assess(by="town")) == str(expected)
     assert list(plain.assess(X[X["town"] == "east"], by="town").segments) == ["east"]
     assert_same(plain.predict(X[["area"]]), fitted.predict(X[["area"]]))
     row = by_town.compile().predict_one({"town": "east", "area": 2.0})

@@ -16,7 +16,7 @@ from riskbound.estimators.held_out import HeldOut, Models, build_scorer, predict
 from riskbound.estimators.leakage import TrainingRecord
 from riskbound.estimators.methods import Method
 from riskbound.estimators.shift import TargetSample, estimate_shift
-from riskbound.members.tables import Name, Schema, as_table, copy_table
+from riskbound.members.tables import Name, Schema
 from riskbound.serving import queries
 from riskbound.serving.compiled import CompiledModel
 from riskbound.serving.intervals import IntervalScorer
@@ -156,16 +156,10 @@ class ConformalRegressor(Wrapper):
                 f'method="{self.method}" must retrain, and calibrate does not. Call fit, or use "split".'
             )
         with use_threads(self.n_jobs):
-            fit = (
-                self._adopt(method, X, y, groups)
-                if origin is None
-                else self._refresh(method, origin, X, y, groups)
-            )
-            if fit.held is not None and Schema.of(X := as_table(X)).width != fit.schema.width:
-                fit = replace(fit, held=replace(fit.held, context=copy_table(X)))
-            return self._install(
-                replace(fit, target=self._fit.target) if self.__sklearn_is_fitted__() else fit
-            )
+            if origin is not None:
+                return self._install(self._refresh(method, origin, X, y, groups))
+            target = self._fit.target if self.__sklearn_is_fitted__() else None
+            return self._install(replace(self._adopt(method, X, y, groups), target=target))
 
     def predict(self, X: Table) -> Floats:
         with use_threads(self.n_jobs):
@@ -238,7 +232,8 @@ class ConformalRegressor(Wrapper):
         models = [estimator, *(self.quantile_estimators or ())]
         models += [self.scale_estimator] if hasattr(self.scale_estimator, "feature_names_in_") else []
         data = read_dataset(needed_columns(X, models, self._readers()), y, groups).copy()
-        return _Fit(method, Schema.of(data.X), *method.adopt(estimator, data, self._rng()))
+        adopted, held = method.adopt(estimator, data, self._rng())
+        return _Fit(method, Schema.of(data.X), adopted, held.given_as(X))
 
     def _readers(self) -> list[Any]:
         """The options that may look at columns which the model does not use."""
@@ -253,7 +248,7 @@ class ConformalRegressor(Wrapper):
             )
         data = read_dataset(self._match(X), y, groups).copy()
         origin.record.require_fresh(data.X, data.y, data.ids())
-        return replace(self._fit, held=HeldOut.by_split(self._fit.models, data))
+        return replace(self._fit, held=HeldOut.by_split(self._fit.models, data).given_as(X))
 
     def _install(self, fit: _Fit) -> Self:
         scorer = None

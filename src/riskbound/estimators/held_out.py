@@ -14,7 +14,7 @@ from riskbound.arrays.scores import design_effect, two_sided_scores, upper_score
 from riskbound.members.base import Members
 from riskbound.members.dataset import Dataset
 from riskbound.members.encoding import Label
-from riskbound.members.tables import take_rows
+from riskbound.members.tables import as_table, column_names, copy_table, take_rows
 from riskbound.serving.intervals import FoldModels, IntervalScorer, uncross
 from riskbound.serving.mondrian import Locator, Mondrian, segments_of, stored_label
 from riskbound.serving.ratios import GivenRatio, Ratio
@@ -53,6 +53,12 @@ class HeldOut:
             return held
         lower, upper = (predict_all(side.members, data.X) for side in models.quantile_pair)
         return replace(held, quantiles=(lower, upper))
+
+    def given_as(self, X: Table) -> "HeldOut":
+        """The same rows, with the user's table as their context if it has further columns."""
+        X = as_table(X)
+        further = len(column_names(X) or ()) > len(column_names(self.data.X) or ())
+        return replace(self, context=copy_table(X)) if further else self
 
     def evaluate(self, function: Scale | Ratio) -> Floats:
         return stream_one(self.data.X, MOST_ROWS, lambda rows: function(rows, self.prediction[rows.span]))
