@@ -507,3 +507,12 @@ def test_a_model_that_only_predicts(wrap_fitted):
         wrap_fitted(Doubler()).fit(X, y)
     with pytest.raises(ValueError, match=r"\['group'\] would go unused"):
         wrap_fitted(FrozenEstimator(Doubler())).fit(X, y, group=y)
+
+
+@pytest.mark.parametrize("row", [0, -1], ids=["training", "calibration"])
+def test_a_cell_that_is_no_number_is_refused_alike_on_either_side_of_the_split(wrap, row):
+    X, y = noisy_line(60)
+    X = X.astype(object)
+    X[row, 0] = {"a": 1}
+    with pytest.raises(TypeError, match=r"argument must be .* string.* number"):
+        wrap(Ridge()).set_params(shuffle=False).fit(X, y)

@@ -117,8 +117,11 @@ class Encoding(Part, stored_as="encoding"):
         try:
             return as_seconds(value) if self.lenient and isinstance(value, TIMES) else as_number(value)
         except (TypeError, ValueError) as error:
-            raise ValueError(
-                f"Column {position} of X held numbers in training, but now has {value!r}. Convert it first."
+            kind = (
+                TypeError if isinstance(error, TypeError) else ValueError
+            )  # as the model itself would raise
+            raise kind(
+                f"Column {position} of X held numbers in training, but now has {value!r}: {error}. Convert it first."
             ) from error
 
     def require_width(self, width: int) -> None:
