@@ -17,7 +17,7 @@ from scipy.stats import binom
 import riskbound as rb
 from benchmarks.data import load
 from riskbound import metrics
-from riskbound.arrays.acceptance import RankedRows
+from riskbound._selective.thresholds import RankedRows
 
 TABLES = (
     *("197_cpu_act", "201_pol", "218_house_8L", "227_cpu_small", "294_satellite_image", "503_wind"),

@@ -25,7 +25,7 @@ from sklearn.model_selection import KFold, cross_val_predict
 import riskbound as rb
 from benchmarks.data import load
 from riskbound import metrics, plots
-from riskbound.members.dataset import Dataset
+from riskbound._training.dataset import Dataset
 
 # The scale's settings were chosen on other tables.
 TABLES = (

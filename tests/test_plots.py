@@ -9,7 +9,7 @@ from matplotlib.text import Text
 
 import riskbound as rb
 from riskbound import plots
-from riskbound.arrays.acceptance import RankedRows
+from riskbound._selective.thresholds import RankedRows
 
 pytestmark = pytest.mark.filterwarnings("error")
 

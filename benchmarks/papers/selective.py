@@ -23,11 +23,11 @@ from xgboost import XGBRegressor
 import riskbound as rb
 from benchmarks.data import load
 from riskbound import metrics
-from riskbound.arrays.acceptance import RankedRows
-from riskbound.estimators.selectors import UNCERTAINTIES, SelectorTraining
-from riskbound.members.dataset import Dataset
-from riskbound.members.training import Trainer
-from riskbound.serving.rows import whole
+from riskbound._selective.fit import UNCERTAINTIES, SelectorTraining
+from riskbound._selective.thresholds import RankedRows
+from riskbound._tables.rows import whole
+from riskbound._training.dataset import Dataset
+from riskbound._training.trainer import Trainer
 
 REGRESSORS = {
     "XGBoost": XGBRegressor(),

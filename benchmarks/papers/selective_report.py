@@ -12,7 +12,7 @@ import scikit_posthocs
 from matplotlib.ticker import PercentFormatter
 
 from benchmarks.papers.selective import REGRESSORS, RESULTS, SMALL, paper_tables
-from riskbound.estimators.selectors import UNCERTAINTIES
+from riskbound._selective.fit import UNCERTAINTIES
 
 METHODS = list(UNCERTAINTIES)
 STEPS = ["doubt_var", "auto's rows, full model", "auto's rows, members' mean", "auto"]

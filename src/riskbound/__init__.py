@@ -3,35 +3,35 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from riskbound.arrays.assess import assess, risk_curve
-from riskbound.arrays.calibration import Calibration
-from riskbound.arrays.masses import InfiniteIntervalWarning
-from riskbound.arrays.monitor import RiskMonitor
-from riskbound.arrays.quantile import weighted_quantile
-from riskbound.arrays.report import RiskReport
-from riskbound.arrays.summary import RiskSummary, summarize
-from riskbound.arrays.tolerances import Absolute, Limits, Relative
+from riskbound._conformal.calibration import Calibration
+from riskbound._online.monitor import RiskMonitor
+from riskbound._risk.assess import assess, risk_curve
+from riskbound._risk.report import RiskReport
+from riskbound._risk.summary import RiskSummary, summarize
+from riskbound._stats.masses import InfiniteIntervalWarning
+from riskbound._stats.quantile import weighted_quantile
+from riskbound._stats.tolerances import Absolute, Limits, Relative
 
 if TYPE_CHECKING:
-    from riskbound.estimators.conformal import ConformalRegressor
-    from riskbound.estimators.invcp import InvCP
-    from riskbound.estimators.selective import NothingCertifiedWarning, Selection, SelectiveRegressor
+    from riskbound._compiled import CompiledModel
+    from riskbound._estimators.conformal import ConformalRegressor
+    from riskbound._estimators.invcp import InvCP
+    from riskbound._estimators.selective import NothingCertifiedWarning, Selection, SelectiveRegressor
+    from riskbound._online.adaptive import AdaptiveIntervals
     from riskbound.explain import RejectionExplainer
-    from riskbound.serving.adaptive import AdaptiveIntervals
-    from riskbound.serving.compiled import CompiledModel
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that the array layer and a loaded model never pay for scikit-learn.
 _HOMES = {
-    "AdaptiveIntervals": "serving.adaptive",
-    "CompiledModel": "serving.compiled",
-    "ConformalRegressor": "estimators.conformal",
-    "InvCP": "estimators.invcp",
-    "NothingCertifiedWarning": "estimators.selective",
+    "AdaptiveIntervals": "_online.adaptive",
+    "CompiledModel": "_compiled",
+    "ConformalRegressor": "_estimators.conformal",
+    "InvCP": "_estimators.invcp",
+    "NothingCertifiedWarning": "_estimators.selective",
     "RejectionExplainer": "explain",
-    "Selection": "estimators.selective",
-    "SelectiveRegressor": "estimators.selective",
+    "Selection": "_estimators.selective",
+    "SelectiveRegressor": "_estimators.selective",
 }
 
 __all__ = [

@@ -7,10 +7,18 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from riskbound._stats.masses import conformal_rank
+from riskbound._stats.tolerances import Tolerance, as_tolerance, is_outside
 from riskbound._types import Flags, Floats
-from riskbound.arrays import checks
-from riskbound.arrays.masses import conformal_rank
-from riskbound.arrays.tolerances import Tolerance, as_tolerance, is_outside
+from riskbound._validation import (
+    as_finite,
+    as_intervals,
+    as_levels,
+    as_probability,
+    as_vector,
+    refuse,
+    require_choice,
+)
 
 Loss: TypeAlias = str | float | Tolerance | Callable[[Floats, Floats], ArrayLike]
 """Either "squared", "absolute", a tolerance (1 for a miss), or a function `(y_true, y_pred) -> losses`."""
@@ -31,9 +39,7 @@ def coverage(accepted: ArrayLike) -> float:
 
 def covsat(accepted: ArrayLike, target: float, *, slack: float = 0.05) -> bool:
     """Whether coverage is at least the target less the slack."""
-    return (
-        round(coverage(accepted) - checks.as_probability(target, "target", allow_one=True) + slack, 12) >= 0
-    )
+    return round(coverage(accepted) - as_probability(target, "target", allow_one=True) + slack, 12) >= 0
 
 
 def selective_risk(
@@ -67,7 +73,7 @@ def delta_mse(
 def gold_case(y_true: ArrayLike, y_pred: ArrayLike, coverage: float) -> Flags:
     """What a gate that could see the labels would accept: that share of rows with the smallest errors."""
     losses = _losses(y_true, y_pred, "absolute")
-    share = checks.as_probability(coverage, "coverage", allow_one=True)
+    share = as_probability(coverage, "coverage", allow_one=True)
     accepted = np.zeros(len(losses), bool)
     accepted[np.argsort(losses, kind="stable")[: conformal_rank(share, len(losses) - 1)]] = True
     return accepted
@@ -77,8 +83,8 @@ def risk_coverage_curve(
     y_true: ArrayLike, y_pred: ArrayLike, uncertainty: ArrayLike, *, loss: Loss = "squared"
 ) -> RiskCoverageCurve:
     losses = _losses(y_true, y_pred, loss)
-    scores = checks.as_vector(uncertainty, "uncertainty", len(losses))
-    checks.refuse(np.isnan(scores), "uncertainty", "missing (NaN)", "Use inf for a row that must come last.")
+    scores = as_vector(uncertainty, "uncertainty", len(losses))
+    refuse(np.isnan(scores), "uncertainty", "missing (NaN)", "Use inf for a row that must come last.")
     order = np.argsort(scores)
     scores = scores[order]
     last_of_tie = np.flatnonzero(scores != np.append(scores[1:], np.nan)[: len(scores)])
@@ -103,7 +109,7 @@ def interval_coverage(y_true: ArrayLike, intervals: ArrayLike) -> float | Floats
 
 def interval_width(intervals: ArrayLike) -> float | Floats:
     """The mean width. One infinite interval makes it infinite."""
-    intervals = checks.as_intervals(intervals)
+    intervals = as_intervals(intervals)
     return _mean(intervals[:, 1] - intervals[:, 0])
 
 
@@ -112,32 +118,30 @@ def interval_score(
 ) -> float | Floats:
     """Winkler's score: the width, plus 2 / α times the distance by which the label is missed. Lower is better."""
     y_true, lower, upper = _labels_and_ends(y_true, intervals)
-    alpha = 1 - np.squeeze(checks.as_levels(confidence_level, "confidence_level"))
+    alpha = 1 - np.squeeze(as_levels(confidence_level, "confidence_level"))
     return _mean(upper - lower + 2 / alpha * (np.maximum(lower - y_true, 0) + np.maximum(y_true - upper, 0)))
 
 
 def _losses(y_true: ArrayLike, y_pred: ArrayLike, loss: Loss) -> Floats:
-    y_true = checks.as_finite(y_true, "y_true")
-    y_pred = checks.as_finite(y_pred, "y_pred", len(y_true))
+    y_true = as_finite(y_true, "y_true")
+    y_pred = as_finite(y_pred, "y_pred", len(y_true))
     if isinstance(loss, str):
-        checks.require_choice(loss, "loss", ("squared", "absolute"))
+        require_choice(loss, "loss", ("squared", "absolute"))
         return np.square(y_true - y_pred) if loss == "squared" else np.abs(y_true - y_pred)
     if callable(loss):
-        return checks.as_finite(loss(y_true, y_pred), "The loss", len(y_true))
+        return as_finite(loss(y_true, y_pred), "The loss", len(y_true))
     return as_tolerance(loss).misses(y_true, y_pred).astype(np.float64)
 
 
 def _labels_and_ends(y_true: ArrayLike, intervals: ArrayLike) -> tuple[Floats, Floats, Floats]:
-    y_true = checks.as_finite(y_true, "y_true")
-    intervals = checks.as_intervals(intervals, len(y_true))
+    y_true = as_finite(y_true, "y_true")
+    intervals = as_intervals(intervals, len(y_true))
     return y_true if intervals.ndim == 2 else y_true[:, np.newaxis], intervals[:, 0], intervals[:, 1]
 
 
 def _as_flags(accepted: ArrayLike, length: int | None = None) -> Flags:
-    values = checks.as_vector(accepted, "accepted", length)
-    checks.refuse(
-        (values != 0) & (values != 1), "accepted", "non-boolean", "Give True or False for each row."
-    )
+    values = as_vector(accepted, "accepted", length)
+    refuse((values != 0) & (values != 1), "accepted", "non-boolean", "Give True or False for each row.")
     return values == 1
 
 

@@ -14,8 +14,9 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBRegressor
 
 import riskbound as rb
-from riskbound.explain import PoorAuditWarning, display
-from riskbound.explain.conditional import conditional_transform
+from riskbound.explain import PoorAuditWarning
+from riskbound.explain import _display as display
+from riskbound.explain._conditional import conditional_transform
 from tests.explain.gates import any_audit, small_gate, totals
 
 

@@ -12,7 +12,10 @@ from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeRegressor
 
 import riskbound as rb
-from riskbound.explain import coalitions, display, explainer, interventional
+from riskbound.explain import _coalitions as coalitions
+from riskbound.explain import _display as display
+from riskbound.explain import _explainer as explainer
+from riskbound.explain import _interventional as interventional
 from tests.explain.gates import any_audit, margins, planted, small_gate, totals
 
 

@@ -6,7 +6,7 @@ from scipy.stats import wasserstein_distance
 from sklearn.linear_model import LinearRegression
 
 import riskbound as rb
-from riskbound.explain import display
+from riskbound.explain import _display as display
 from tests.explain.gates import small_gate
 
 

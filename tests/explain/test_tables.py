@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from xgboost import XGBRegressor
 
 import riskbound as rb
-from riskbound.members.encoding import Encoding
+from riskbound._transforms.encoding import Encoding
 from tests.explain.gates import any_audit, margins, planted, small_gate, totals
 
 KINDS = {

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import riskbound as rb
 from riskbound._kernels.masses import Centres
 from riskbound._kernels.threads import use_threads
-from riskbound.arrays.masses import PointMasses
+from riskbound._stats.masses import PointMasses
 from tests import reference
 
 pytestmark = pytest.mark.filterwarnings("ignore::riskbound.InfiniteIntervalWarning")

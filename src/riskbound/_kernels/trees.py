@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from riskbound._format.parts import Part
 from riskbound._kernels import _forest_walk
-from riskbound._parts import Part
 from riskbound._types import Floats
 
 MISSING_LEFT = 1

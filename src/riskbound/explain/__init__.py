@@ -5,8 +5,8 @@ try:
 except ImportError as error:
     raise ImportError('RejectionExplainer needs shap. Run: pip install "riskbound[explain]"') from error
 
-from riskbound.explain.audit import PoorAuditWarning
-from riskbound.explain.explainer import RejectionExplainer
-from riskbound.explain.impact import ExplainedShift, ShiftImpact
+from riskbound.explain._audit import PoorAuditWarning
+from riskbound.explain._explainer import RejectionExplainer
+from riskbound.explain._impact import ExplainedShift, ShiftImpact
 
 __all__ = ["ExplainedShift", "PoorAuditWarning", "RejectionExplainer", "ShiftImpact"]

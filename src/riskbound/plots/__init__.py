@@ -5,10 +5,10 @@ try:
 except ImportError as error:
     raise ImportError('riskbound.plots needs matplotlib. Run: pip install "riskbound[plot]"') from error
 
-from riskbound.plots.explanations import before_and_after
-from riskbound.plots.gates import frontier, risk_coverage
-from riskbound.plots.reports import monitor, risk_curve, segments, weights
-from riskbound.plots.rows import bands, intervals, reliability
+from riskbound.plots._explanations import before_and_after
+from riskbound.plots._gates import frontier, risk_coverage
+from riskbound.plots._reports import monitor, risk_curve, segments, weights
+from riskbound.plots._rows import bands, intervals, reliability
 
 __all__ = [
     "bands",

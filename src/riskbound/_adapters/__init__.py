@@ -1,0 +1,1 @@
+"""What riskbound knows about each model library. No module here imports its library."""

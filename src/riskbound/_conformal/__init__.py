@@ -1,0 +1,1 @@
+"""Conformal intervals, quantiles and distribution functions."""

@@ -1,0 +1,59 @@
+"""The columns that each kind of compiled model gives."""
+
+from typing import Protocol
+
+import numpy as np
+
+from riskbound._conformal.scorer import IntervalScorer
+from riskbound._format.parts import Part
+from riskbound._models.base import Members
+from riskbound._stats.tolerances import Tolerance
+from riskbound._tables.rows import Rows, band_of
+from riskbound._validation import as_probability
+
+
+class Outputs(Protocol):
+    @property
+    def columns(self) -> tuple[str, ...]: ...
+
+    @property
+    def members(self) -> Members: ...
+
+    @property
+    def chunk_rows(self) -> int: ...
+
+    def score(self, rows: Rows) -> tuple[np.ndarray, ...]: ...
+
+
+class IntervalOutputs(Part, stored_as="interval_outputs"):
+    scorer: IntervalScorer
+    confidence_level: float
+    tolerance: Tolerance | None = None
+
+    def __post_init__(self) -> None:
+        as_probability(self.confidence_level, "confidence_level")
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        columns = ("prediction", "lower", "upper", "miscoverage", "risk")
+        return columns[: 3 if self.tolerance is None else 4 if self.scorer.scale is None else 5]
+
+    @property
+    def members(self) -> Members:
+        return self.scorer.members
+
+    @property
+    def chunk_rows(self) -> int:
+        return self.scorer.chunk_rows
+
+    def score(self, rows: Rows) -> tuple[np.ndarray, ...]:
+        scorer = self.scorer
+        placed = scorer.place(rows)
+        interval = scorer.interval(placed, (self.confidence_level,))
+        columns = placed.prediction, interval[:, 0, 0], interval[:, 1, 0]
+        if self.tolerance is None:
+            return columns
+        band = band_of(self.tolerance, rows, placed.prediction)
+        if scorer.scale is None:
+            return *columns, scorer.miscoverage(placed, *band)
+        return *columns, scorer.miscoverage(placed, *band), scorer.risk(placed, *band)

@@ -1,0 +1,73 @@
+"""How large a row's error is likely to be."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from riskbound._format.parts import Part
+from riskbound._models.base import Members
+from riskbound._tables.rows import Rows, call_user, predict_helper
+from riskbound._transforms.encoding import LARGEST_FLOAT32
+from riskbound._transforms.features import Features
+from riskbound._types import Floats, Table
+from riskbound._validation import as_scale
+
+
+class Scale(Protocol):
+    def __call__(self, rows: Rows, prediction: Floats) -> Floats:
+        """A positive size for each row."""
+
+
+class ErrorInputs(Part, stored_as="error_inputs"):
+    """What the error learner sees: the features, the prediction, and hints such as the members' spread."""
+
+    features: Features
+    centre: float
+    unit: float
+    """Trees read float32, so labels near 1e9 are first moved to zero and measured in typical errors."""
+
+    def standardise(self, labels: Floats) -> Floats:
+        return (labels - self.centre) / self.unit
+
+    def join(self, encoded: np.ndarray, prediction: Floats, *hints: Floats) -> Floats:
+        """The hints are already in the unit."""
+        width = encoded.shape[1]
+        inputs = np.empty((len(prediction), width + 1 + len(hints)), order="F")
+        inputs[:, :width] = encoded
+        for position, column in enumerate((self.standardise(prediction), *hints), width):
+            column.clip(-LARGEST_FLOAT32, LARGEST_FLOAT32, out=inputs[:, position])
+        return inputs
+
+
+class LearnedScale(Part, stored_as="learned_scale"):
+    """Trees that have learned the square root of held-out errors' size, in the inputs' unit."""
+
+    inputs: ErrorInputs
+    trees: Members
+    floor: float
+    power: float = 1.0
+
+    def __call__(self, rows: Rows, prediction: Floats) -> Floats:
+        return self.of_encoded(rows.encode(self.inputs.features), prediction)
+
+    def of_encoded(self, encoded: np.ndarray, prediction: Floats, *hints: Floats) -> Floats:
+        inputs = self.inputs.join(encoded, prediction, *hints)
+        return (predict_helper(self.trees, inputs)[:, 0] ** 2 + self.floor) ** self.power * self.inputs.unit
+
+
+class ModelScale(Part, stored_as="model_scale"):
+    """The user's model of the absolute error. It may predict zero or less, so it has a floor."""
+
+    model: Members
+    floor: float
+
+    def __call__(self, rows: Rows, prediction: Floats) -> Floats:
+        return np.maximum(rows.predict(self.model)[:, 0], self.floor)
+
+
+class FunctionScale(Part):
+    function: Callable[[Table], Any]
+
+    def __call__(self, rows: Rows, prediction: Floats) -> Floats:
+        return as_scale(*call_user(self.function, rows))

@@ -1,0 +1,1 @@
+"""Immutable parts, and the file that stores them."""

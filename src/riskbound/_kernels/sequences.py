@@ -1,0 +1,20 @@
+"""Single passes over a sequence."""
+
+import numpy as np
+
+from riskbound._kernels import _sequences
+from riskbound._types import Flags, Floats
+
+
+def all_finite(values: Floats) -> bool:
+    """As `np.isfinite(values).all()`, in a fraction of its fixed cost and with no temporary."""
+    return _sequences.all_finite(values.ravel("K"), values.size)
+
+
+def bet_on_change(
+    missed: Flags, payoffs: Floats, wealth: Floats, seen: int, horizon: float, goal: float
+) -> tuple[Floats, int | None]:
+    """The bets' wealth after a batch, and the row at which it first reached the goal."""
+    wealth = wealth.copy()
+    row = _sequences.bet_on_change(missed.view(np.uint8), payoffs, wealth, seen, horizon, goal)
+    return wealth, row if row >= 0 else None

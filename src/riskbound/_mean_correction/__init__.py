@@ -1,0 +1,1 @@
+"""A learned correction of a bootstrap ensemble's mean."""

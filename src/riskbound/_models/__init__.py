@@ -1,0 +1,1 @@
+"""From a matrix to predictions, for many fitted models at once."""

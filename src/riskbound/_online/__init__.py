@@ -1,0 +1,1 @@
+"""Monitors and intervals for streams."""

@@ -1,0 +1,1 @@
+"""How often predictions miss a tolerance: reports, curves and summaries."""

@@ -1,0 +1,1 @@
+"""Selective regression: uncertainty scores, thresholds and certificates."""

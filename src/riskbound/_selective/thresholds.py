@@ -1,0 +1,150 @@
+"""Where to put the threshold of a gate that accepts rows of low uncertainty."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from riskbound._risk.layout import text_table
+from riskbound._risk.wording import level_text, percent
+from riskbound._stats.masses import conformal_rank
+from riskbound._stats.planning import fewest_labels
+from riskbound._stats.tally import Tally, shared_level
+from riskbound._types import Flags, Floats, Indices
+
+_THRESHOLDS_TESTED = 200
+_FRONTIER_POINTS = 20
+# Where sequences of tests start, as a share of the rows, and their part of the error budget. A sequence that
+# reaches the next start takes over its budget, so a gate that accepts over 40% has nine tenths of it.
+_STARTS = ((0.0, 0.05), (0.05, 0.1), (0.12, 0.25), (0.25, 0.3), (0.4, 0.2), (0.7, 0.03), (1.0, 0.07))
+
+
+@dataclass(frozen=True, repr=False)
+class Certificate:
+    """The most that a gate can accept while its accepted rows miss at most `max_risk` of the time."""
+
+    certified: bool
+    threshold: float
+    """Minus infinity where nothing is certified."""
+    coverage: float
+    """The share of calibration rows accepted."""
+    max_risk: float
+    confidence_level: float
+    alternative: "Certificate | None" = None
+    """Where nothing is certified, the lowest risk that would have been."""
+
+    def __repr__(self) -> str:
+        promise = f"a risk of {percent(self.max_risk)} with {level_text(self.confidence_level)} confidence"
+        if self.certified:
+            return f"Accepting about {self.coverage:.0%} of rows is certified at {promise}."
+        refusal = f"No share of rows can be certified at {promise}, so none is accepted."
+        if self.alternative is None:
+            return f"{refusal} No higher risk could be either: label more rows, or widen the tolerance."
+        return (
+            f"{refusal} These rows would certify max_risk={self.alternative.max_risk:g}, accepting about "
+            f"{self.alternative.coverage:.0%}. For a lower risk, label more rows or widen the tolerance."
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Frontier:
+    """What a gate gains by accepting less, on its calibration rows."""
+
+    coverage: Floats
+    threshold: Floats
+    mse: Floats
+    """The mean squared error of the accepted rows."""
+    risk: Floats
+    """The estimated probability that an accepted row misses, or without a tolerance the same as `mse`."""
+    upper: Floats
+    """Bounds on `risk` that hold all at once, so that any point may be chosen. NaN without a tolerance."""
+    confidence_level: float
+
+    def __repr__(self) -> str:
+        rows: list[tuple[str, ...]] = [("Accepted", "Threshold", "MSE", "Risk", "At most", "")]
+        for share, threshold, mse, risk, upper in zip(*list(vars(self).values())[:5], strict=True):
+            bounded = ("", "") if math.isnan(upper) else (percent(risk), percent(upper, round_up=True))
+            rows.append((f"{share:.0%}", f"{threshold:.4g}", f"{mse:.4g}", *bounded, ""))
+        return text_table(rows)
+
+
+class RankedRows:
+    """Calibration rows from the least uncertain to the most. Rows that tie are accepted together."""
+
+    def __init__(self, uncertainty: Floats, groups: Indices | None = None) -> None:
+        self._order = np.argsort(uncertainty)
+        self._sorted = uncertainty[self._order]
+        self._groups = None if groups is None else groups[self._order]
+
+    def threshold(self, coverage: float) -> float:
+        """The ⌈coverage × (n + 1)⌉-th smallest uncertainty, which accepts at least that share on average."""
+        rank = conformal_rank(coverage, len(self._sorted))
+        return float(self._sorted[rank - 1]) if rank <= len(self._sorted) else math.inf
+
+    def certify(self, missed: Flags, max_risk: float, level: float) -> Certificate:
+        counts = self._counts(_THRESHOLDS_TESTED)
+        tallies = self._tallies(missed, counts)
+
+        def attempt(risk: float) -> Certificate:
+            passed = _last_pass(tallies, risk, 1 - level)
+            if passed is None:
+                return Certificate(False, -math.inf, 0.0, risk, level)
+            return Certificate(
+                True, self._threshold_at(counts[passed]), float(counts[passed] / counts[-1]), risk, level
+            )
+
+        certificate = attempt(max_risk)
+        if certificate.certified:
+            return certificate
+        floor = max(max_risk, min(tally.upper(level) for tally in tallies))
+        higher = np.geomspace(floor, 0.99, 2 + int(40 * math.log(1 / floor))) if floor < 0.99 else ()
+        attempts = (attempt(float(f"{risk:.3g}")) for risk in higher)
+        alternative = next((found for found in attempts if found.certified), None)
+        return Certificate(False, -math.inf, 0.0, max_risk, level, alternative)
+
+    def frontier(self, errors: Floats, missed: Flags | None, level: float) -> Frontier:
+        counts = self._counts(_FRONTIER_POINTS)
+        mse = np.cumsum(errors[self._order] ** 2)[counts - 1] / counts
+        risk, upper = mse, np.full(len(counts), np.nan)
+        if missed is not None:
+            tallies, each = self._tallies(missed, counts), shared_level(level, len(counts))
+            risk, upper = np.transpose([(tally.risk(), tally.upper(each)) for tally in tallies])
+        thresholds = np.array([self._threshold_at(count) for count in counts])
+        return Frontier(counts / counts[-1], thresholds, mse, risk, upper, level)
+
+    def _counts(self, points: int) -> Indices:
+        """Evenly spaced numbers of accepted rows, each moved to the end of its tie."""
+        ranks = -(-np.arange(1, points + 1) * len(self._sorted) // points)
+        return np.unique(np.searchsorted(self._sorted, self._sorted[ranks - 1], "right"))
+
+    def _threshold_at(self, count: int) -> float:
+        return float(self._sorted[count - 1])
+
+    def _tallies(self, missed: Flags, counts: Indices) -> list[Tally]:
+        missed = missed[self._order]
+        if self._groups is None:
+            misses = np.cumsum(missed)[counts - 1]
+            return list(map(Tally.of_counts, counts.tolist(), misses.tolist()))
+        return [Tally.of(missed[:count], None, self._groups[:count]) for count in counts]
+
+
+def _last_pass(tallies: list[Tally], max_risk: float, error: float) -> int | None:
+    """Fixed sequences of binomial tests with fallback, which hold the family-wise error to `error`.
+
+    Starts depend on sample sizes alone. None comes before the size at which a few misses could still pass.
+    """
+    sizes = np.array([tally.n for tally in tallies])
+    capacity = np.maximum.accumulate([tally.effective_n for tally in tallies])
+    budgets = np.zeros(len(tallies))
+    for share, part in _STARTS:
+        needed = fewest_labels(2 if share else 0, max_risk, 1 - part * error)
+        start = max(np.searchsorted(sizes, share * sizes[-1]), np.searchsorted(capacity, needed))
+        budgets[min(start, len(tallies) - 1)] += part * error
+    passed, carried = None, 0.0
+    for place, (tally, budget) in enumerate(zip(tallies, budgets, strict=True)):
+        carried += budget
+        if carried and tally.upper(1 - carried) <= max_risk:
+            passed = place
+        else:
+            carried = 0.0
+    return passed

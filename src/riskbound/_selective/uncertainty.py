@@ -1,0 +1,129 @@
+"""The scores by which a gate ranks rows. Each gives a prediction, and an uncertainty that is low for safe rows."""
+
+from typing import Protocol
+
+import numpy as np
+from scipy.special import expit
+
+from riskbound._conformal.scorer import IntervalScorer
+from riskbound._error_model.scales import LearnedScale
+from riskbound._format.parts import Part, require_array
+from riskbound._kernels.bootstrap import doubt_widths, moments
+from riskbound._mean_correction.correction import Correction
+from riskbound._models.base import Members
+from riskbound._stats.tolerances import Tolerance
+from riskbound._tables.rows import Rows, band_of
+from riskbound._types import Floats
+from riskbound._validation import require_finite
+
+_PAPER_LEVEL = 0.95
+
+
+class Uncertainty(Protocol):
+    @property
+    def members(self) -> Members:
+        """The models that take most of the scoring time."""
+
+    def predict(self, rows: Rows) -> Floats: ...
+
+    def score(self, rows: Rows) -> tuple[Floats, Floats]: ...
+
+
+class _OfOneModel(Part):
+    """The paper's methods all predict with the model trained on every row."""
+
+    model: Members
+
+    def predict(self, rows: Rows) -> Floats:
+        return rows.predict(self.model)[:, 0]
+
+
+class DoubtVariance(_OfOneModel, stored_as="doubt_var"):
+    """The members' variance, which is that of the doubt set C less a constant."""
+
+    members: Members
+
+    def score(self, rows: Rows) -> tuple[Floats, Floats]:
+        return self.predict(rows), moments(rows.predict(self.members))[1]
+
+
+class DoubtWidth(_OfOneModel, stored_as="doubt_int"):
+    """The width of the central 95% of C: all sums of a centred member and a residual quantile."""
+
+    members: Members
+    residuals: Floats
+
+    def __post_init__(self) -> None:
+        require_array(self.residuals, "residuals", np.float64, None)
+        if (np.diff(require_finite(self.residuals, "residuals")) < 0).any():
+            raise ValueError("The residual quantiles must ascend.")
+
+    def score(self, rows: Rows) -> tuple[Floats, Floats]:
+        return self.predict(rows), doubt_widths(
+            rows.predict(self.members), self.residuals, (1 - _PAPER_LEVEL) / 2
+        )
+
+
+class SquaredResidual(_OfOneModel, stored_as="squared_residual"):
+    """A second model's prediction of the first one's squared error."""
+
+    members: Members
+
+    def score(self, rows: Rows) -> tuple[Floats, Floats]:
+        return self.predict(rows), rows.predict(self.members)[:, 0]
+
+
+class ConformalWidth(Part, stored_as="conformal_width"):
+    """The width of the 95% CV+ interval."""
+
+    scorer: IntervalScorer
+
+    @property
+    def members(self) -> Members:
+        return self.scorer.members
+
+    def predict(self, rows: Rows) -> Floats:
+        return rows.predict(self.scorer.model)[:, 0]
+
+    def score(self, rows: Rows) -> tuple[Floats, Floats]:
+        placed = self.scorer.place(rows)
+        interval = self.scorer.interval(placed, [_PAPER_LEVEL])
+        return placed.prediction, interval[:, 1, 0] - interval[:, 0, 0]
+
+
+class LearnedError(Part, stored_as="learned_error"):
+    """Predicts with the members' mean, corrected if that helps, and scores by the squared error to expect.
+
+    With a tolerance, the score is the chance that an error of that size misses the row's band.
+    """
+
+    members: Members
+    """A bootstrap ensemble, or the one model that could not be retrained."""
+    scale: LearnedScale
+    tolerance: Tolerance | None = None
+    correction: Correction | None = None
+
+    def predict(self, rows: Rows) -> Floats:
+        mean = moments(rows.predict(self.members))[0]
+        if self.correction is None:
+            return mean
+        return self._corrected(rows.encode(self.scale.inputs.features), mean)[0]
+
+    def score(self, rows: Rows) -> tuple[Floats, Floats]:
+        mean, variance = moments(rows.predict(self.members))
+        encoded = rows.encode(self.scale.inputs.features)
+        prediction, *gap = self._corrected(encoded, mean)
+        hints = (np.sqrt(variance) / self.scale.inputs.unit, *gap) if self.members.size > 1 else ()
+        squared_error = variance + self.scale.of_encoded(encoded, prediction, *hints) ** 2
+        if self.tolerance is None:
+            return prediction, squared_error
+        lower, upper = band_of(self.tolerance, rows, prediction)
+        spread = np.sqrt(3 * squared_error) / np.pi  # of a logistic law with that variance
+        return prediction, expit((lower - prediction) / spread) + expit((prediction - upper) / spread)
+
+    def _corrected(self, encoded: np.ndarray, mean: Floats) -> tuple[Floats, ...]:
+        """The prediction and, if there is a second opinion, how far that lies from the mean."""
+        if self.correction is None:
+            return (mean,)
+        shift, gap = self.correction(self.scale.inputs.join(encoded, mean))
+        return self.correction.apply(mean, shift * self.scale.inputs.unit), gap

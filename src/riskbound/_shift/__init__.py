@@ -1,0 +1,1 @@
+"""Covariate shift: likelihood ratios, overlap and drifted features."""

@@ -1,0 +1,1 @@
+"""Tolerances, conformity scores, point masses and confidence bounds, on arrays."""

@@ -1,0 +1,129 @@
+"""One calibration for split conformal, CV+ and jackknife+: held-out scores from 1, K or n models."""
+
+import functools
+import math
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from riskbound._format.parts import Part, require_array
+from riskbound._kernels.masses import LEVEL_SLACK, Centres, MassKernel, Measure
+from riskbound._types import Floats, Indices
+from riskbound._validation import as_calibration_weights, require_choice, require_finite
+
+_RULES = {"exact": Measure.LARGER_TAIL, "paper": Measure.LARGER_TAIL_AS_PRINTED}
+
+
+class InfiniteIntervalWarning(UserWarning):
+    """The calibration rows are too few, or too unlike some test rows, to support the level asked for."""
+
+
+class PointMasses(Part, stored_as="masses"):
+    """Scores that a test row's `Centres` turn into weighted point masses (Equation 5).
+
+    A score widens both sides, unless the lower has scores of its own. Those are then signed residuals, the
+    lower side's negated, and each side may miss half as often.
+    """
+
+    scores: Floats
+    lower_scores: Floats | None = None
+    weights: Floats | None = None
+    folds: Indices | None = None
+    n_folds: int = 1
+    own_factor: float = 1.0
+    """How many rows' worth of weight a test row stands for: see `scores.design_effect`."""
+
+    def __post_init__(self) -> None:
+        require_array(self.scores, "scores", np.float64, None)
+        require_finite(self.scores, "scores")
+        size = len(self.scores)
+        if self.lower_scores is not None:
+            require_array(self.lower_scores, "lower_scores", np.float64, size)
+            require_finite(self.lower_scores, "lower_scores")
+        if self.weights is not None:
+            require_array(self.weights, "weights", np.float64, size)
+            as_calibration_weights(self.weights, "weights")
+        if self.folds is not None:
+            require_array(self.folds, "folds", np.intp, size)
+        used = (0, 0) if self.folds is None else (self.folds.min(), self.folds.max())
+        if not 0 <= used[0] <= used[1] < self.n_folds or (self.folds is None and self.n_folds != 1):
+            raise ValueError(f"folds must lie in 0..{self.n_folds - 1}: the model that did not see each row.")
+        if not 1 <= self.own_factor < math.inf:
+            raise ValueError(f"own_factor is {self.own_factor}, but must be at least 1.")
+
+    @property
+    def signed(self) -> bool:
+        return self.lower_scores is not None
+
+    @functools.cached_property
+    def _kernel(self) -> MassKernel:
+        """Sorted on first use, since many models are never asked about their signed residuals."""
+        lower_scores = self.scores if self.lower_scores is None else self.lower_scores
+        return MassKernel(lower_scores, self.scores, self.weights, self.folds, self.n_folds, self.own_factor)
+
+    def interval(self, centres: Centres, levels: Sequence[float], out: Floats | None = None) -> Floats:
+        """(rows, 2, levels), by Equation 4."""
+        shape = len(centres.upper), 2 * len(levels)
+        ends = self._kernel.ends(
+            centres, _sides(tuple(levels), self.signed), None if out is None else out.reshape(shape)
+        )
+        return ends.reshape(len(ends), 2, len(levels))
+
+    def miscoverage(self, centres: Centres, lower: Floats, upper: Floats, rule: str = "exact") -> Floats:
+        """The smallest α whose interval fits inside each row's band (Equations 7 and 9)."""
+        require_choice(rule, "rule", ("exact", "paper"))
+        larger_tail = self._kernel.measure(centres, lower, upper, _RULES[rule])
+        return np.minimum(2 * larger_tail, 1.0) if self.signed else larger_tail
+
+    def outside(self, centres: Centres, lower: Floats, upper: Floats) -> Floats:
+        """The share of signed masses outside each row's band, with the row's own weight."""
+        return self._kernel.measure(centres, lower, upper, Measure.BOTH_TAILS)
+
+    def cdf(self, centres: Centres, values: Floats) -> Floats:
+        """The share of signed masses at or below each row's value, with half the row's own weight."""
+        return self._kernel.measure(centres, values, values, Measure.BELOW_UPPER_EDGE)
+
+    def quantiles(self, centres: Centres, levels: Sequence[float]) -> Floats:
+        """(rows, levels) of signed masses, each rounded away from the median so that its tail is covered."""
+        return self._kernel.ends(
+            centres, np.array([level if level >= 0.5 else level - 1 for level in levels])
+        )
+
+    def rows_needed(self, level: float) -> int:
+        """The fewest calibration rows that give a finite interval."""
+        side = (1 + level) / 2 if self.signed else level
+        return math.ceil(self.own_factor * (side - LEVEL_SLACK) / (1 - side + LEVEL_SLACK))
+
+    def explain_infinite(self, level: float) -> str:
+        needed = self.rows_needed(level)
+        if len(self.scores) >= needed:
+            return (
+                f"A level of {level:g} needs calibration rows that weigh {needed} times as much as the test row, "
+                "and some test rows are too unlike them for that. Label more such rows, or lower the level."
+            )
+        grouped = f" (rows of one group err alike: {self.own_factor:.3g} count as one)" * (
+            self.own_factor > 1
+        )
+        return (
+            f"A level of {level:g} needs at least {needed} calibration rows{grouped}, and there are "
+            f"{len(self.scores)}. Label more rows, or lower the level."
+        )
+
+
+@functools.lru_cache(maxsize=64)
+def _sides(levels: tuple[float, ...], signed: bool) -> Floats:
+    """The kernel's levels for the lower ends and then the upper. Building them costs as much as scoring a row."""
+    each = (1 + np.array(levels)) / 2 if signed else np.array(levels)
+    return np.concatenate([-each, each])
+
+
+def conformal_rank(level: float, size: int) -> int:
+    """⌈level × (size + 1)⌉, for the level's decimal value."""
+    return max(1, math.ceil((level - LEVEL_SLACK) * (size + 1)))
+
+
+def warn_of_infinite(explanation: str, stacklevel: int) -> None:
+    """`stacklevel` counts from the caller, as it would for `warnings.warn` there."""
+    message = f"Some intervals are infinite. {explanation}"
+    warnings.warn(message, InfiniteIntervalWarning, stacklevel=stacklevel + 1)

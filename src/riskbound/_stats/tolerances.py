@@ -1,0 +1,171 @@
+"""How far off a prediction may be. A tolerance gives each row a closed band: a label on its edge is inside."""
+
+import math
+import numbers
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from riskbound._format.parts import Part
+from riskbound._types import Flags, Floats, Table
+from riskbound._validation import as_band, require_choice
+
+BandFunction: TypeAlias = Callable[[Table, Floats], tuple[ArrayLike, ArrayLike]]
+
+
+def is_outside(y_true: Floats, lower: Floats, upper: Floats) -> Flags:
+    """Bands and intervals are closed."""
+    return (y_true < lower) | (y_true > upper)
+
+
+class Tolerance(Part):
+    """The base of all tolerances. `str()` names the band in words."""
+
+    def band(self, y_pred: Floats, X: Table = None) -> tuple[Floats, Floats]:
+        """The lowest and highest label that each prediction tolerates."""
+        raise NotImplementedError
+
+    def misses(self, y_true: Floats, y_pred: Floats, X: Table = None) -> Flags:
+        return is_outside(y_true, *self.band(y_pred, X))
+
+    def resized(self, size: float) -> "Tolerance":
+        """A tolerance of the same shape and another size."""
+        raise ValueError(f"{self!r} has no size to vary. Use an Absolute or a Relative tolerance.")
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and other.arguments() == self.arguments()
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.arguments().values()))
+
+
+class Absolute(Tolerance, stored_as="absolute"):
+    """The prediction ± `size`, or from `below` under it to `above` over it. A side may be infinite."""
+
+    below: float
+    above: float
+
+    def __init__(
+        self, size: float | None = None, *, below: float | None = None, above: float | None = None
+    ) -> None:
+        if size is None and None in (below, above):
+            raise ValueError(
+                "Absolute needs a size, or both below and above. Write an open side as math.inf."
+            )
+        self.derive(
+            below=_as_size(size if below is None else below, "The tolerance"),
+            above=_as_size(size if above is None else above, "The tolerance"),
+        )
+
+    @property
+    def size(self) -> float:
+        """The wider of the finite sides."""
+        return max((side for side in (self.below, self.above) if side < math.inf), default=math.inf)
+
+    def band(self, y_pred: Floats, X: Table = None) -> tuple[Floats, Floats]:
+        return y_pred - self.below, y_pred + self.above
+
+    def resized(self, size: float) -> "Absolute":
+        def resize(side: float) -> float:
+            if side == math.inf:
+                return side
+            return size if side == self.size else size * (side / self.size)
+
+        return Absolute(below=resize(self.below), above=resize(self.above))
+
+    def __str__(self) -> str:
+        if self.below == self.above:
+            return f"within {self.above:g} of the prediction"
+        sides = [(self.below, "below"), (self.above, "above")]
+        limits = [f"at most {size:g} {side}" for size, side in sides if size < math.inf]
+        return f"{' and '.join(limits)} the prediction"
+
+
+class Relative(Tolerance, stored_as="relative"):
+    """An error of at most `size` times the prediction's magnitude, or with `of="truth"` the label's."""
+
+    size: float
+    of: str
+
+    def __init__(self, size: float, *, of: str = "prediction") -> None:
+        require_choice(of, "of", ("prediction", "truth"))
+        size = _as_size(size, "The relative tolerance")
+        if size == math.inf or (of == "truth" and size >= 1):
+            raise ValueError(
+                f"A relative tolerance of {size:g} is too large to make a band. Write 15% as 0.15."
+            )
+        self.derive(size=size, of=of)
+
+    def band(self, y_pred: Floats, X: Table = None) -> tuple[Floats, Floats]:
+        # 0.57 × 100 is below 57, and 115 / 1.15 above 100. The slack keeps a label on the edge inside.
+        size = self.size * _ROUNDING
+        if self.of == "prediction":
+            margin = size * np.abs(y_pred)
+            return y_pred - margin, y_pred + margin
+        near, far = y_pred / ((1 + size) * _ROUNDING), y_pred / ((1 - size) / _ROUNDING)
+        return np.minimum(near, far), np.maximum(near, far)
+
+    def resized(self, size: float) -> "Relative":
+        return Relative(size, of=self.of)
+
+    def __str__(self) -> str:
+        if self.of == "prediction":
+            return f"within {100 * self.size:g}% of the prediction"
+        return f"no further from the prediction than {100 * self.size:g}% of the true value"
+
+
+class Limits(Tolerance, stored_as="limits"):
+    """Fixed specification limits, whatever the prediction."""
+
+    lower: float
+    upper: float
+
+    def __post_init__(self) -> None:
+        (lower,), (upper,) = as_band(self.lower, self.upper, 1)
+        self.derive(lower=float(lower), upper=float(upper))
+
+    def band(self, y_pred: Floats, X: Table = None) -> tuple[Floats, Floats]:
+        return np.full(np.shape(y_pred), self.lower), np.full(np.shape(y_pred), self.upper)
+
+    def __str__(self) -> str:
+        return f"between {self.lower:g} and {self.upper:g}"
+
+
+class CustomBand(Tolerance):
+    """The user's function `(X, y_pred) -> (lower, upper)`."""
+
+    function: BandFunction
+
+    def band(self, y_pred: Floats, X: Table = None) -> tuple[Floats, Floats]:
+        band = self.function(X, y_pred.copy())
+        if not hasattr(band, "__len__") or len(band) != 2:
+            raise ValueError("A tolerance function must return a pair: (lower edges, upper edges).")
+        return as_band(band[0], band[1], len(y_pred))
+
+    def __str__(self) -> str:
+        return f"inside the band that {getattr(self.function, '__name__', 'the function')} gives its row"
+
+
+ToleranceLike: TypeAlias = float | Tolerance | BandFunction
+_ROUNDING = 1 + 2.0**-51
+
+
+def as_tolerance(tolerance: Any) -> Tolerance:
+    if isinstance(tolerance, Tolerance):
+        return tolerance
+    if callable(tolerance):
+        return CustomBand(tolerance)
+    if isinstance(tolerance, numbers.Real):
+        return Absolute(float(tolerance))
+    raise ValueError(
+        f"tolerance is {tolerance!r}. Give a number, Absolute, Relative, Limits, or a function "
+        "(X, y_pred) -> (lower, upper)."
+    )
+
+
+def _as_size(value: Any, name: str) -> float:
+    if not isinstance(value, numbers.Real) or not float(value) >= 0:
+        raise ValueError(f"{name} is {value!r}. Give the size of error that you accept: zero or more.")
+    return float(value)

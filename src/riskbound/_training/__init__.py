@@ -1,0 +1,1 @@
+"""Resampling plans, the trainer, held-out rows and the checks for leaks."""

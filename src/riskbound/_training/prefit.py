@@ -1,0 +1,93 @@
+"""Takes over models that were fitted elsewhere."""
+
+import copy
+from collections.abc import Iterable
+from typing import Any
+
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from riskbound._adapters.fuse import fuse
+from riskbound._models.base import Members
+from riskbound._models.composite import OnColumns
+from riskbound._tables.frames import Name, as_table, column_names, take_columns
+from riskbound._tables.schema import Schema
+from riskbound._types import Model, Table
+
+
+def is_fitted(model: Model) -> bool:
+    """A model that is not scikit-learn's cannot be asked, and is taken at the user's word."""
+    model = model.estimator if is_frozen(model) else model
+    try:
+        if isinstance(model, BaseEstimator):
+            check_is_fitted(model)
+    except NotFittedError:
+        return False
+    return True
+
+
+def own_copy(model: Model, name: str = "estimator") -> Model:
+    """A fitted model that the user's later refits cannot change."""
+    require_regressor(model)
+    if not is_fitted(model):
+        raise NotFittedError(
+            f"{name} is not fitted, and calibrate trains nothing. Fit it first, or call fit."
+        )
+    try:
+        return copy.deepcopy(model.estimator if is_frozen(model) else model)
+    except TypeError as error:
+        raise ValueError(
+            f"{name} cannot be copied ({error}), so a later change to it would void the calibration. Give it a "
+            "__deepcopy__, or pass its predictions to assess or Calibration."
+        ) from error
+
+
+def needed_columns(X: Table, models: Iterable[Model], readers: Iterable[Any]) -> Table:
+    """X with the columns that the models know, in their order, and then any that `readers` may look at.
+
+    A reader is a column's name, or one of the user's functions, which may look at all.
+    """
+    names = column_names(X := as_table(X))
+    if names is None:
+        return X
+    wanted = [name for model in models for name in _known_names(model, names)]
+    for reader in readers:
+        if callable(reader):
+            wanted += names
+        elif isinstance(reader, str | int) and reader in names:
+            wanted.append(reader)
+    kept = tuple(dict.fromkeys(wanted))
+    return Schema(kept, len(kept)).match(X)
+
+
+def fuse_on_own_columns(model: Model, X: Table) -> Members:
+    names = column_names(X)
+    if names is None or (known := _known_names(model, names)) == names:
+        return fuse([model], X)
+    positions = tuple(map(names.index, known))
+    X = take_columns(X, positions)
+    return OnColumns(fuse([model], X), positions, Schema.of(X))
+
+
+def _known_names(model: Model, names: tuple[Name, ...]) -> tuple[Name, ...]:
+    """The model's own columns as the table spells them, or all of the table's if the model names none."""
+    known = getattr(model, "feature_names_in_", ())
+    # LightGBM writes spaces as underscores, and makes up names for an array.
+    spelling = {str(name).replace(" ", "_"): name for name in names} | {str(name): name for name in names}
+    return (
+        names if spelling.keys().isdisjoint(known) else tuple(spelling.get(name, str(name)) for name in known)
+    )
+
+
+def is_frozen(model: Model) -> bool:
+    return isinstance(model, FrozenEstimator)
+
+
+def require_regressor(model: Model) -> None:
+    model = model.estimator if is_frozen(model) else model
+    if not hasattr(model, "predict") or (isinstance(model, BaseEstimator) and is_classifier(model)):
+        raise ValueError(
+            f"{type(model).__name__} is not a regressor. Give a model whose predict gives numbers."
+        )

@@ -1,0 +1,1 @@
+"""From a table to the matrix of numbers that a model reads."""

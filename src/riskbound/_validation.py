@@ -1,0 +1,165 @@
+"""Turns what users pass into clean arrays, or says what is wrong with it and what to do."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from riskbound._kernels.sequences import all_finite
+from riskbound._tables.labels import as_codes
+from riskbound._tables.vectors import as_array, is_missing, require_length
+from riskbound._types import Flags, Floats, Indices
+
+
+def as_floats(values: ArrayLike, name: str) -> Floats:
+    """A float64 array, in which every kind of missing value is NaN. It may share the caller's memory."""
+    array = as_array(values)
+    if array.dtype == np.float64 and array.flags.aligned:
+        return array
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
+    if array.dtype.kind in "mM":
+        raise ValueError(f"{name} holds times. Convert them to numbers, such as days or seconds.")
+    if array.dtype == object:
+        array = np.where(is_missing(array), np.nan, array)
+    try:
+        return array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers, but {error}. Convert it first.") from error
+
+
+def as_vector(values: ArrayLike, name: str, length: int | None = None) -> Floats:
+    """One contiguous float64 for each row. With a length, a single number stands for every row."""
+    array = as_floats(values, name)
+    if array.ndim == 0 and length is not None:
+        return np.full(length, array)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        cause = f"has several columns (shape {array.shape})" if array.ndim > 1 else "is a single value"
+        raise ValueError(f"{name} {cause}. Give one number per row, and assess each output on its own.")
+    require_length(array, name, length)
+    return np.ascontiguousarray(array)
+
+
+def as_finite(values: ArrayLike, name: str, length: int | None = None) -> Floats:
+    """A vector of labels or predictions."""
+    vector = as_vector(values, name)
+    require_length(vector, name, length)
+    return require_finite(vector, name)
+
+
+def as_held_out(y_true: ArrayLike, y_pred: ArrayLike) -> tuple[Floats, Floats]:
+    """Labels and their predictions, of which there must be some."""
+    y_true = as_finite(y_true, "y_true")
+    if len(y_true) == 0:
+        raise ValueError("There are no calibration rows. Give labelled rows that the model did not train on.")
+    return y_true, as_finite(y_pred, "y_pred", len(y_true))
+
+
+def as_weights(values: ArrayLike, name: str, length: int | None = None) -> Floats:
+    weights = as_vector(values, name, length)
+    if weights.size and not (weights.min() >= 0 and weights.max() < np.inf):
+        require_finite(weights, name)
+        refuse(weights < 0, name, "negative", "A weight is a likelihood ratio: zero or more.")
+    return weights
+
+
+def as_calibration_weights(values: ArrayLike, name: str, length: int | None = None) -> Floats:
+    weights = as_weights(values, name, length)
+    if not weights.any():
+        raise ValueError(f"{name} are all zero, or there are none. At least one row must carry weight.")
+    return weights
+
+
+def as_target_weights(target_weights: ArrayLike | None, weighted: bool) -> Floats | None:
+    if weighted != (target_weights is not None):
+        raise ValueError(
+            "Give both weights and target_weights, or neither. Only the target rows' own likelihood ratios can "
+            "show that the calibration rows do not reach them."
+        )
+    if target_weights is None:
+        return None
+    return as_calibration_weights(target_weights, "target_weights")
+
+
+def as_scale(values: ArrayLike, length: int) -> Floats:
+    scale = require_finite(as_vector(values, "scale", length), "scale")
+    refuse(scale <= 0, "scale", "zero or negative", "A scale is a typical error size: add a small floor.")
+    return scale
+
+
+def as_band(lower: ArrayLike, upper: ArrayLike, length: int) -> tuple[Floats, Floats]:
+    lower, upper = as_vector(lower, "lower", length), as_vector(upper, "upper", length)
+    if not (lower <= upper).all():
+        refuse(np.isnan(lower) | np.isnan(upper), "The band", "missing", "Write an open side as -inf or inf.")
+        refuse(lower > upper, "The band", "crossed (lower > upper)", "Check the order of its edges.")
+    return lower, upper
+
+
+def as_intervals(values: ArrayLike, length: int | None = None) -> Floats:
+    """(rows, 2) or (rows, 2, levels). Ends may be infinite."""
+    intervals = as_floats(values, "intervals")
+    if intervals.shape[1:2] != (2,):
+        raise ValueError(
+            f"intervals has shape {intervals.shape}. Give a lower and an upper end for each row."
+        )
+    require_length(intervals, "intervals", length)
+    refuse(np.isnan(intervals), "intervals", "missing (NaN)", "Write an open side as -inf or inf.")
+    return intervals
+
+
+def as_probability(value: Any, name: str, *, allow_one: bool = False) -> float:
+    """A level, coverage or risk. A narrow float means the decimal that it prints as."""
+    if isinstance(value, numbers.Real) and (0 < value < 1 or (allow_one and value == 1)):  # type: ignore[operator]
+        return float(str(value)) if isinstance(value, np.float32 | np.float16) else float(value)
+    raise ValueError(f"{name} is {value!r}, but must lie between 0 and 1. Write 90% as 0.9.")
+
+
+def as_levels(value: Any, name: str) -> list[float]:
+    """One probability, or a sequence of them."""
+    levels = [as_probability(level, name) for level in ([value] if is_single(value) else value)]
+    if not levels:
+        raise ValueError(f"{name} is empty. Give at least one level.")
+    return levels
+
+
+def is_single(value: Any) -> bool:
+    return isinstance(value, float) or np.ndim(value) == 0
+
+
+def as_groups(groups: ArrayLike, length: int) -> tuple[np.ndarray, Indices]:
+    labels, codes = as_codes(groups, "groups", length)
+    if None in labels:
+        refuse(codes == labels.index(None), "groups", "missing", "Give every row the id of its entity.")
+    return np.fromiter(labels, object), codes
+
+
+def require_finite(array: Floats, name: str, first_row: int = 0) -> Floats:
+    if not all_finite(array):
+        remedy = "Drop or repair those rows: such a value is neither a hit nor a miss."
+        refuse(np.isnan(array), name, "missing (NaN)", remedy, first_row)
+        refuse(np.isinf(array), name, "infinite", remedy, first_row)
+    return array
+
+
+def require_choice(value: Any, name: str, choices: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} is {value!r}. Choose one of {', '.join(map(repr, choices))}.")
+
+
+def require_both(name: str, calibration_has: bool, test_has: bool) -> None:
+    if calibration_has != test_has:
+        having, lacking = ("calibration", "test") if calibration_has else ("test", "calibration")
+        raise ValueError(
+            f"The {having} rows have {name}, but the {lacking} rows do not. Give {name} for both."
+        )
+
+
+def refuse(bad: Flags | np.bool_, name: str, fault: str, remedy: str, first_row: int = 0) -> None:
+    if bad.any():
+        count, first = np.count_nonzero(bad), first_row + np.argwhere(np.atleast_1d(bad))[0, 0]
+        raise ValueError(
+            f"{name} has {count} {fault} value{'' if count == 1 else 's'} (first at row {first}). {remedy}"
+        )

@@ -1,1 +1,0 @@
-"""Many fitted models as one: tables in, one column of predictions for each model out."""

@@ -1,0 +1,119 @@
+"""Plots of what an assessment or a monitor found."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import StrMethodFormatter
+
+from riskbound._online.monitor import RiskMonitor
+from riskbound._risk import wording
+from riskbound._risk.curve import RiskCurve
+from riskbound._risk.report import RiskReport
+from riskbound._stats.tolerances import Absolute, Relative
+from riskbound.plots import _style as style
+
+_WEIGHT_BINS = 41  # odd, so that equal weights lie in the middle of one
+_RECENT_WINDOWS = 25
+_FEWEST_RECENT = 50
+
+
+def risk_curve(curve: RiskCurve, *, max_risk: float | None = None, ax: Axes | None = None) -> Axes:
+    """Risk against tolerance, with its bound. Tolerances that share no scale are listed by name."""
+    kinds = set(map(type, curve.tolerances))
+    sizes = np.array([getattr(band, "size", np.inf) for band in curve.tolerances])
+    if kinds not in ({Absolute}, {Relative}) or np.isinf(sizes).any() or len(set(sizes)) < len(sizes):
+        names = [str(band) for band in curve.tolerances]
+        ax = _axes_for(names, ax)
+        _draw_rows(ax, names, curve.risk, curve.upper, curve.confidence_level, max_risk)
+        return style.finish(ax, "Share of predictions that miss", "")
+    ax, order, bound = style.axes(ax), np.argsort(sizes), style.bound_name(curve.confidence_level)
+    style.draw_risk(ax, sizes[order], curve.risk[order], curve.upper[order], bound, marker=".", markersize=4)
+    style.draw_limit(ax, max_risk)
+    ax.set_ylim(bottom=0)
+    if kinds == {Relative}:
+        style.show_percent(ax.xaxis)
+    return style.finish(ax, "Tolerance", "Share of predictions that miss")
+
+
+def segments(
+    report: RiskReport, *, max_risk: float | None = None, most: int = 30, ax: Axes | None = None
+) -> Axes:
+    """Each segment's risk and bound, in the report's order. Only the first `most` are drawn."""
+    if report.segments is None:
+        raise ValueError("This report has no segments. Assess with by=... first.")
+    if most < 1:
+        raise ValueError(f"most is {most}. Give the number of segments to draw: 1 or more.")
+    shown = wording.ranked_segments(report)[:most]
+    names = [f"{wording.segment_name(label)} ({segment.n:,})" for label, segment in shown]
+    ax = _axes_for(names, ax)
+    risk, upper, too_few = np.transpose([(part.risk, part.upper, part.too_few_labels) for _, part in shown])
+    _draw_rows(ax, names, risk, upper, report.confidence_level, max_risk, too_few == 1)
+    left_out = f", first {most} of {len(report.segments):,}" if most < len(report.segments) else ""
+    return style.finish(ax, "Share of predictions that miss", f"Segment (labelled rows){left_out}")
+
+
+def weights(report: RiskReport, *, ax: Axes | None = None) -> Axes:
+    """The likelihood ratios of calibration and target rows. Those off the scale are drawn at its ends."""
+    if report.shift is None:
+        raise ValueError("This report has no weights. Assess target rows, or give weights, first.")
+    ax, samples = style.axes(ax), (report.shift.weights, report.shift.target_weights)
+    with np.errstate(divide="ignore"):
+        logs = [np.log10(sample) for sample in samples]
+    centre = np.log10(np.mean(samples[0] / samples[0].max())) + logs[0].max()  # the mean calibration weight
+    furthest = np.ceil(np.log10(report.n)) + 1  # a row there outweighs all calibration rows together
+    logs = [np.clip(log - centre, -furthest, furthest) for log in logs]
+    edges = np.linspace(min(map(np.min, logs)) - 0.5, max(map(np.max, logs)) + 0.5, _WEIGHT_BINS + 1)
+    for log, name, colour in zip(logs, ("Calibration", "Target"), (style.BLUE, style.RED), strict=True):
+        shares = np.histogram(log, edges)[0] / len(log)
+        ax.stairs(shares, 10**edges, fill=True, color=colour, alpha=0.55, label=f"{name} rows")
+    if share := report.shift.unsupported_share:
+        label = f"Past this, {wording.percent(share)} have no peer"
+        ax.axvline(report.n, color=style.GREY, linestyle=":", label=label)
+    ax.set_xscale("log")
+    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    style.show_percent(ax.yaxis)
+    return style.finish(ax, "Weight, where the mean calibration row has 1", "Share of rows")
+
+
+def monitor(watch: RiskMonitor, *, ax: Axes | None = None) -> Axes:
+    """The miss rate as labels arrived, so far and of late, with its bound, the limit and any alarm."""
+    ax = style.axes(ax)
+    n, misses, upper = watch.history()
+    risk = (misses + 1) / (n + 1)
+    style.draw_risk(ax, n[1:], risk[1:], upper[1:], style.bound_name(watch.confidence_level))
+    lag = max(len(n) // _RECENT_WINDOWS, int(np.searchsorted(n, _FEWEST_RECENT)))
+    recent = (misses[lag:] - misses[:-lag]) / (n[lag:] - n[:-lag])
+    if len(recent):
+        ax.plot(n[lag:], recent, color=style.GREY, linewidth=0.8, label=f"Last {n[lag]:,.0f} labels")
+    style.draw_limit(ax, watch.max_risk)
+    if watch.alarm_at is not None:
+        ax.axvline(watch.alarm_at, color=style.RED, linestyle=":", label=f"Alarm at label {watch.alarm_at:,}")
+    # The bound starts at 100%, which would flatten all that follows.
+    ax.set_ylim(0, min(1.02, 1.2 * max(2 * watch.max_risk, upper[-1], recent.max(initial=0))))
+    ax.set_xlim(0, max(1, watch.n))
+    return style.finish(ax, "Labels seen", "Share of predictions that miss")
+
+
+def _axes_for(names: list[str], ax: Axes | None) -> Axes:
+    """A new figure gets room for each name, in inches."""
+    return style.axes(ax, 5.8 + 0.08 * max(map(len, names)), 1.8 + 0.24 * len(names))
+
+
+def _draw_rows(
+    ax: Axes,
+    names: list[str],
+    risk: np.ndarray,
+    upper: np.ndarray,
+    level: float,
+    max_risk: float | None,
+    too_few: np.ndarray | None = None,
+) -> None:
+    places = np.arange(len(names))
+    too_few = np.zeros(len(names), bool) if too_few is None else too_few
+    ax.barh(places, upper, 0.7, color=style.PALE_BLUE, label=style.bound_name(level))
+    for rows, face, label in ((~too_few, style.BLUE, "Estimated risk"), (too_few, "white", "Too few labels")):
+        if rows.any():
+            ax.plot(risk[rows], places[rows], "o", color=style.BLUE, markerfacecolor=face, label=label)
+    style.draw_limit(ax, max_risk, vertical=True)
+    ax.set_yticks(places, names, **style.AS_TYPED)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    style.show_percent(ax.xaxis)
