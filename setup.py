@@ -6,12 +6,14 @@ OpenMP runtime in one process can crash. RISKBOUND_CHECKED=1 keeps Cython's boun
 
 import os
 import sys
+import sysconfig
 from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 OPENMP = os.environ.get("RISKBOUND_OPENMP", "0" if sys.platform == "darwin" else "1") == "1"
+STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")  # free-threaded Python has none
 CHECKED = os.environ.get("RISKBOUND_CHECKED") == "1"
 
 if sys.platform == "win32":
@@ -27,8 +29,8 @@ extensions = [
         [source.as_posix()],
         include_dirs=["csrc"],
         depends=[header.as_posix() for header in sorted(Path("csrc").glob("*.h"))],
-        define_macros=[("Py_LIMITED_API", "0x030B0000")],
-        py_limited_api=True,
+        define_macros=[("Py_LIMITED_API", "0x030B0000")] if STABLE_ABI else [],
+        py_limited_api=STABLE_ABI,
         extra_compile_args=compile_args,
         extra_link_args=link_args,
     )
@@ -47,7 +49,8 @@ setup(
             "wraparound": False,
             "cdivision": True,
             "auto_pickle": False,
+            "freethreading_compatible": True,
         },
     ),
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}} if STABLE_ABI else {},
 )

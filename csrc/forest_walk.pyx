@@ -246,7 +246,7 @@ cdef class Walker:
         self.member_ns = 2 + np.mean(steps * trees.tree_counts)
 
     cdef const void* keep(self, values, dtype) except NULL:
-        cdef const uint8_t[::1] view = np.require(values if len(values) else [0], dtype, "CA").view(np.uint8)
+        cdef const uint8_t[::1] view = np.require(values if len(values) else [0], dtype, ["C", "A"]).view(np.uint8)
         self.arrays.append(view)
         return &view[0]
 

@@ -6,9 +6,9 @@ The lower side is the upper side of the mirrored problem, and negation is exact,
 cimport cython
 from across_folds cimport LONG_RUN, select_among_few, select_among_many
 from driver cimport drive
-from libc.math cimport INFINITY, nextafter
+from libc.math cimport INFINITY, NAN, nextafter
 from libc.stdint cimport int64_t
-from libc.stdlib cimport free, malloc
+from libc.stdlib cimport calloc, free, malloc
 from matrix cimport view_doubles
 from runs cimport LANES, Lanes, Run, Side, count_inside, key_of, last_mass_inside, search_lanes, weigh_beyond
 from selection cimport Items, allocate_items
@@ -18,6 +18,7 @@ cdef double SLACK = 1e-13
 LEVEL_SLACK = SLACK
 # Past this multiple of the largest calibration weight, a row's own weight is all that counts.
 cdef double OVERWHELMING = 1e200
+cdef double BLOCK_NS = 20e6  # the most work in a block of rows, which Ctrl-C cannot interrupt
 
 
 cpdef enum Measure:
@@ -91,65 +92,86 @@ cdef class SortedScores:
         free(self.keys)
 
 
+cdef struct Calibration:
+    # One segment's scores. A test row's own weight is `own_factor * weight / unit`.
+    const Side* sides[2]
+    const int64_t* tail_keys[2]
+    double unit, own_factor, total
+    bint weighted, long_runs
+
+
+cdef struct Batch:
+    # Test rows that share a calibration.
+    const Calibration* scores
+    const Py_ssize_t* rows  # NULL where they follow each other
+
+
+cdef inline Py_ssize_t row_at(Batch batch, Py_ssize_t place) noexcept nogil:
+    return place if batch.rows == NULL else batch.rows[place]
+
+
 @cython.final
 cdef class Job:
     """Test rows set against the masses. Index 0 is the lower side and 1 the upper."""
 
-    cdef const Side* sides[2]
-    cdef const int64_t* tail_keys[2]
+    cdef const Calibration* calibrations
+    cdef const Py_ssize_t* segments  # each row's place among the calibrations, or NULL if all rows have the first
+    cdef Py_ssize_t n_segments, rows, block
     cdef const double* centres[2]
     cdef const double* edges[2]
     cdef const double* scales
     cdef const double* weights
-    cdef double unit, own_factor, total
     cdef Py_ssize_t models, columns
-    cdef bint weighted, long_runs
     cdef Measure measure
     cdef const double* levels
     cdef double* out
 
-    cdef inline void load(self, Lanes* lanes, int upper, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef inline void load(
+        self, Batch batch, Lanes* lanes, int upper, Py_ssize_t start, Py_ssize_t stop
+    ) noexcept nogil:
         cdef Py_ssize_t lane, row
-        lanes.side, lanes.sign = self.sides[upper], 1 if upper else -1
+        lanes.side, lanes.sign = batch.scores.sides[upper], 1 if upper else -1
         lanes.count = min(<Py_ssize_t>LANES, stop - start)
         for lane in range(LANES):
-            row = min(start + lane, stop - 1)
+            row = row_at(batch, min(start + lane, stop - 1))
             lanes.centres[lane] = self.centres[upper] + row * self.models
             lanes.scales[lane] = self.scales[row] if self.scales != NULL else 1.0
 
-    cdef inline double own_weight(self, Py_ssize_t row) noexcept nogil:
+    cdef inline double own_weight(self, Batch batch, Py_ssize_t row) noexcept nogil:
         if self.weights == NULL:
-            return self.own_factor
-        return self.own_factor * min(self.weights[row] / self.unit, OVERWHELMING)
+            return batch.scores.own_factor
+        return batch.scores.own_factor * min(self.weights[row] / batch.scores.unit, OVERWHELMING)
 
     cdef inline void weigh_outside(
-        self, int upper, Py_ssize_t start, Py_ssize_t stop, double* weights
+        self, Batch batch, int upper, Py_ssize_t start, Py_ssize_t stop, double* weights
     ) noexcept nogil:
         cdef Lanes lanes
         cdef Py_ssize_t lane
         cdef double[LANES] edges
         cdef Py_ssize_t[LANES] counts
-        self.load(&lanes, upper, start, stop)
+        self.load(batch, &lanes, upper, start, stop)
         for lane in range(LANES):
-            edges[lane] = lanes.sign * self.edges[upper][min(start + lane, stop - 1)]
+            edges[lane] = lanes.sign * self.edges[upper][row_at(batch, min(start + lane, stop - 1))]
         if self.measure == LARGER_TAIL_AS_PRINTED:
             for lane in range(LANES):
                 edges[lane] = last_mass_inside(&lanes, lane, nextafter(edges[lane], -INFINITY))
                 edges[lane] = nextafter(edges[lane], -INFINITY)
         weigh_beyond(&lanes, edges, weights, counts, 0)
 
-    cdef inline void weigh_outside_nearer(self, Py_ssize_t start, Py_ssize_t stop, double* weights) noexcept nogil:
+    cdef inline void weigh_outside_nearer(
+        self, Batch batch, Py_ssize_t start, Py_ssize_t stop, double* weights
+    ) noexcept nogil:
         """The larger tail in one search, where both sides have the same single run: it is the nearer edge's."""
-        cdef const Run* run = self.sides[1].runs
+        cdef const Run* run = batch.scores.sides[1].runs
         cdef Lanes lanes
         cdef Py_ssize_t lane, row
         cdef int upper
         cdef double[2] centres, edges
         cdef double[LANES] near_centres, near_edges, far_centres, far_edges
         cdef Py_ssize_t[LANES] counts
-        self.load(&lanes, 1, start, stop)
+        self.load(batch, &lanes, 1, start, stop)
         for lane in range(LANES):
-            row = min(start + lane, stop - 1)
+            row = row_at(batch, min(start + lane, stop - 1))
             centres[0], centres[1] = -self.centres[0][row], self.centres[1][row]
             edges[0], edges[1] = -self.edges[0][row], self.edges[1][row]
             upper = edges[1] - centres[1] < edges[0] - centres[0]
@@ -163,25 +185,26 @@ cdef class Job:
                     counts[lane] = count_inside(run, far_centres[lane], lanes.scales[lane], far_edges[lane])
                     weights[lane] = run.tails[counts[lane]]
 
-    cdef int measure_rows(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef int measure_rows(self, Batch batch, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef Py_ssize_t lane, row
         cdef double own, weight
         cdef double[LANES] below, above
-        cdef bint mirrored = self.measure == LARGER_TAIL and self.models == 1 and self.sides[0] == self.sides[1]
+        cdef bint symmetric = batch.scores.sides[0] == batch.scores.sides[1]
+        cdef bint mirrored = self.measure == LARGER_TAIL and self.models == 1 and symmetric
         for lane in range(LANES):
             below[lane] = 0
         while start < stop:
             if mirrored:
-                self.weigh_outside_nearer(start, stop, above)
+                self.weigh_outside_nearer(batch, start, stop, above)
             else:
-                self.weigh_outside(1, start, stop, above)
+                self.weigh_outside(batch, 1, start, stop, above)
                 if self.measure != BELOW_UPPER_EDGE:
-                    self.weigh_outside(0, start, stop, below)
+                    self.weigh_outside(batch, 0, start, stop, below)
             for lane in range(min(<Py_ssize_t>LANES, stop - start)):
-                row = start + lane
-                own = self.own_weight(row)
+                row = row_at(batch, start + lane)
+                own = self.own_weight(batch, row)
                 if self.measure == BELOW_UPPER_EDGE:
-                    weight = max(self.total - above[lane], 0.0) + own / 2
+                    weight = max(batch.scores.total - above[lane], 0.0) + own / 2
                 else:
                     if self.measure == BOTH_TAILS:
                         weight = below[lane] + above[lane]
@@ -191,46 +214,48 @@ cdef class Job:
                         (self.edges[0][row] > -INFINITY) | (self.edges[1][row] < INFINITY)
                     ):
                         weight += own
-                weight /= self.total + own
+                weight /= batch.scores.total + own
                 self.out[row] = weight + (1 - weight) * (weight >= 1 - SLACK)  # folds' sums round on their own
             start += LANES
         return 0
 
     cdef inline void find_pooled(
-        self, int upper, double level, Py_ssize_t start, Py_ssize_t stop, double* budgets, double* scores
+        self, Batch batch, int upper, double level, Py_ssize_t start, Py_ssize_t stop, double* budgets, double* scores
     ) noexcept nogil:
         """The weight that may lie beyond each lane's end, and the score that leaves so much, or inf."""
-        cdef const Run* pooled = &self.sides[upper].pooled
+        cdef const Run* pooled = &batch.scores.sides[upper].pooled
         cdef Py_ssize_t lane
         cdef double own, share = min(1 - level + SLACK, 1 - SLACK)
         cdef int64_t[LANES] wanted
         cdef Py_ssize_t[LANES] ranks
         for lane in range(LANES):
-            own = self.own_weight(min(start + lane, stop - 1))
-            budgets[lane] = share * (self.total + own) - own
+            own = self.own_weight(batch, row_at(batch, min(start + lane, stop - 1)))
+            budgets[lane] = share * (batch.scores.total + own) - own
             wanted[lane] = key_of(0.0 - budgets[lane]) - 1
-        search_lanes(self.tail_keys[upper], pooled.size, wanted, ranks)
+        search_lanes(batch.scores.tail_keys[upper], pooled.size, wanted, ranks)
         for lane in range(LANES):
             scores[lane] = pooled.scores[ranks[lane]] if ranks[lane] < pooled.size else INFINITY
 
-    cdef int find_ends(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef int find_ends(self, Batch batch, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef const Side* side = batch.scores.sides[0]
         cdef Items items = Items(NULL, NULL), spare = items
         cdef double* block = NULL
         cdef Py_ssize_t* counts = NULL
         cdef Py_ssize_t column
         cdef bint failed = False
         if self.models > 1:
-            block = allocate_items(self.sides[0].pooled.size, self.weighted or self.long_runs, &items, &spare)
-            counts = <Py_ssize_t*>malloc((1 + self.long_runs * 3 * LANES * self.sides[0].folds) * sizeof(Py_ssize_t))
+            block = allocate_items(side.pooled.size, batch.scores.weighted or batch.scores.long_runs, &items, &spare)
+            counts = <Py_ssize_t*>malloc((1 + batch.scores.long_runs * 3 * LANES * side.folds) * sizeof(Py_ssize_t))
             failed = block == NULL or counts == NULL
         for column in range(0 if failed else self.columns):
-            self.find_column(column, start, stop, counts, items, spare)
+            self.find_column(batch, column, start, stop, counts, items, spare)
         free(block)
         free(counts)
         return failed
 
     cdef void find_column(
-        self, Py_ssize_t column, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t* counts, Items items, Items spare
+        self, Batch batch, Py_ssize_t column, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t* counts,
+        Items items, Items spare
     ) noexcept nogil:
         cdef int upper = self.levels[column] > 0
         cdef double level = abs(self.levels[column])
@@ -239,64 +264,135 @@ cdef class Job:
         cdef double[LANES] budgets
         cdef double[LANES] scores
         cdef double[LANES] ends
-        self.find_pooled(upper, level, start, stop, budgets, scores)
+        self.find_pooled(batch, upper, level, start, stop, budgets, scores)
         if self.models == 1 and self.weights == NULL:
-            self.shift_column(column, start, stop, scores[0] if upper else -scores[0])
+            self.shift_column(batch, column, start, stop, scores[0] if upper else -scores[0])
             return
         while start < stop:
-            self.load(&lanes, upper, start, stop)
+            self.load(batch, &lanes, upper, start, stop)
             if self.models == 1:
                 for lane in range(LANES):
                     ends[lane] = lanes.sign * lanes.centres[lane][0] + lanes.scales[lane] * scores[lane]
-            elif self.long_runs:
+            elif batch.scores.long_runs:
                 select_among_few(&lanes, budgets, scores, ends, counts, items, spare)
             else:
                 for lane in range(lanes.count):
                     ends[lane] = select_among_many(&lanes, lane, budgets[lane], scores[lane], items, spare)
             for lane in range(lanes.count):
-                self.out[(start + lane) * self.columns + column] = lanes.sign * ends[lane] + 0.0  # never −0.0
+                ends[lane] = lanes.sign * ends[lane] + 0.0  # never −0.0
+                self.out[row_at(batch, start + lane) * self.columns + column] = ends[lane]
             start += LANES
             if self.weights != NULL:
-                self.find_pooled(upper, level, start, stop, budgets, scores)
+                self.find_pooled(batch, upper, level, start, stop, budgets, scores)
 
     cdef inline void shift_column(
-        self, Py_ssize_t column, Py_ssize_t start, Py_ssize_t stop, double margin
+        self, Batch batch, Py_ssize_t column, Py_ssize_t start, Py_ssize_t stop, double margin
     ) noexcept nogil:
         """Unweighted split conformal: one score serves every row."""
         cdef const double* centres = self.centres[self.levels[column] > 0]
         cdef const double* scales = self.scales
         cdef double* out = self.out + column
-        cdef Py_ssize_t row, step = self.columns
-        for row in range(start, stop):
+        cdef Py_ssize_t place, row, step = self.columns
+        for place in range(start, stop):
+            row = row_at(batch, place)
             out[row * step] = centres[row] + (scales[row] * margin if scales != NULL else margin)
 
+    cdef int answer(self, Batch batch, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Rows without a calibration get the widest ends, a certain miss and no distribution function."""
+        cdef Py_ssize_t place, column, row
+        if batch.scores != NULL:
+            return self.find_ends(batch, start, stop) if self.levels != NULL else self.measure_rows(batch, start, stop)
+        for place in range(start, stop):
+            row = row_at(batch, place)
+            if self.levels == NULL:
+                self.out[row] = NAN if self.measure == BELOW_UPPER_EDGE else 1
+            for column in range(self.columns):
+                self.out[row * self.columns + column] = INFINITY if self.levels[column] > 0 else -INFINITY
+        return 0
 
-cdef int run_measure(void* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    return (<Job>job).measure_rows(start, stop)
+    cdef int answer_by_segment(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """A counting sort brings each segment's rows together. It visits only the segments that occur."""
+        cdef Py_ssize_t* ends = <Py_ssize_t*>calloc(self.n_segments + 1 + 2 * (stop - start), sizeof(Py_ssize_t))
+        if ends == NULL:
+            return 1
+        cdef Py_ssize_t* present = ends + self.n_segments + 1
+        cdef Py_ssize_t* rows = present + (stop - start)
+        cdef Py_ssize_t row, place, segment, count = 0, filled = 0
+        cdef int failed = 0
+        cdef Batch batch
+        for row in range(start, stop):
+            segment = self.segment_of(row)
+            present[count] = segment
+            count += ends[segment] == 0
+            ends[segment] += 1
+        for place in range(count):
+            filled, ends[present[place]] = filled + ends[present[place]], filled
+        for row in range(start, stop):
+            segment = self.segment_of(row)
+            rows[ends[segment]] = row
+            ends[segment] += 1
+        filled = 0
+        for place in range(count):
+            segment = present[place]
+            batch = Batch(NULL, rows)
+            if segment < self.n_segments:
+                batch.scores = self.calibrations + segment
+            failed |= self.answer(batch, filled, ends[segment])
+            filled = ends[segment]
+        free(ends)
+        return failed
+
+    cdef inline Py_ssize_t segment_of(self, Py_ssize_t row) noexcept nogil:
+        """Any place that does not exist, such as −1, becomes the one after the last."""
+        return min(<size_t>self.segments[row], <size_t>self.n_segments)
 
 
-cdef int run_ends(void* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    return (<Job>job).find_ends(start, stop)
+cdef int run_rows(void* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    return (<Job>job).answer(Batch((<Job>job).calibrations, NULL), start, stop)
+
+
+cdef int run_blocks(void* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    return (<Job>job).answer_by_segment(start * (<Job>job).block, min(stop * (<Job>job).block, (<Job>job).rows))
+
+
+cdef int run(Job job, Py_ssize_t rows, double row_ns) except -1:
+    """With segments, threads share out blocks that are long enough for each segment to fill its lanes."""
+    if job.segments == NULL:
+        return drive(run_rows, <void*>job, rows, row_ns)
+    job.rows, job.block = rows, min(LANES * job.n_segments, rows // 2 + 1, 1 + <Py_ssize_t>(BLOCK_NS / row_ns))
+    return drive(run_blocks, <void*>job, (rows + job.block - 1) // job.block, row_ns * job.block)
 
 
 @cython.final
 cdef class Masses:
-    """Both sides of a calibration. A test row's own weight is `own_factor * weight / unit`."""
+    """The calibrations of one or more segments, each as (lower side, upper side, weighted, unit, own_factor)."""
 
-    cdef SortedScores lower, upper
-    cdef double unit, own_factor
-    cdef bint weighted
+    cdef Calibration* calibrations
+    cdef tuple segments
 
-    def __cinit__(self, SortedScores lower, SortedScores upper, bint weighted, double unit, double own_factor):
-        self.lower, self.upper = lower, upper
-        self.weighted, self.unit, self.own_factor = weighted, unit, own_factor
+    def __cinit__(self, tuple segments):
+        cdef SortedScores lower, upper
+        cdef Calibration* each
+        self.segments = segments
+        each = self.calibrations = <Calibration*>malloc(len(segments) * sizeof(Calibration))
+        if each == NULL:
+            raise MemoryError()
+        for lower, upper, weighted, unit, own_factor in segments:
+            each.sides[0], each.sides[1] = &lower.side, &upper.side
+            each.tail_keys[0], each.tail_keys[1] = lower.tail_keys, upper.tail_keys
+            each.weighted, each.unit, each.own_factor = weighted, unit, own_factor
+            each.total = upper.side.pooled.tails[0]
+            each.long_runs = lower.side.pooled.size >= LONG_RUN * lower.side.folds
+            each += 1
 
-    cdef Job prepare(self, Py_ssize_t rows, lower_centres, upper_centres, scales, weights):
+    def __dealloc__(self):
+        free(self.calibrations)
+
+    cdef Job prepare(self, Py_ssize_t rows, lower_centres, upper_centres, scales, weights, segments):
         cdef Job job = Job.__new__(Job)
-        job.sides[0], job.sides[1] = &self.lower.side, &self.upper.side
-        job.tail_keys[0], job.tail_keys[1] = self.lower.tail_keys, self.upper.tail_keys
-        job.models, job.total = self.upper.side.models, self.upper.side.pooled.tails[0]
-        job.weighted, job.unit, job.own_factor = self.weighted, self.unit, self.own_factor
+        cdef const Py_ssize_t[::1] places
+        job.calibrations, job.n_segments = self.calibrations, len(self.segments)
+        job.models = self.calibrations.sides[1].models
         job.centres[0] = job.centres[1] = view_doubles(lower_centres, rows * job.models)
         if upper_centres is not lower_centres:
             job.centres[1] = view_doubles(upper_centres, rows * job.models)
@@ -304,31 +400,34 @@ cdef class Masses:
             job.scales = view_doubles(scales, rows)
         if weights is not None:
             job.weights = view_doubles(weights, rows)
+        if segments is not None:
+            places = segments
+            if places.shape[0] != rows:
+                raise ValueError(f"The kernel needs {rows} segments.")
+            job.segments = &places[0]
         return job
 
-    def ends(self, lower_centres, upper_centres, scales, weights, levels, out):
+    def ends(self, lower_centres, upper_centres, scales, weights, segments, levels, out):
         """One column for each level: an upper end, or for a negated level a lower one."""
         cdef Py_ssize_t rows = len(out), columns = len(levels)
+        cdef const Calibration* first = self.calibrations
         cdef double end_ns
         if rows == 0 or columns == 0:
             return
-        cdef Job job = self.prepare(rows, lower_centres, upper_centres, scales, weights)
+        cdef Job job = self.prepare(rows, lower_centres, upper_centres, scales, weights, segments)
         job.columns, job.levels, job.out = columns, view_doubles(levels, columns), view_doubles(out, rows * columns)
-        job.long_runs = job.sides[0].pooled.size >= LONG_RUN * job.sides[0].folds
         if job.models == 1:
-            end_ns = 10 if self.weighted else 1
+            end_ns = 10 if first.weighted else 1 if segments is None else 3
         else:
-            end_ns = 50.0 * job.models if job.long_runs else 500 + job.sides[0].pooled.size
-        drive(run_ends, <void*>job, rows, end_ns * job.columns)
+            end_ns = 50.0 * job.models if first.long_runs else 500 + first.sides[0].pooled.size
+        run(job, rows, end_ns * job.columns)
 
-    def measure(
-        self, lower_centres, upper_centres, scales, weights, lower, upper, int measure, out
-    ):
+    def measure(self, lower_centres, upper_centres, scales, weights, segments, lower, upper, int measure, out):
         """The share of all weight, the row's own included, that `measure` names."""
         cdef Py_ssize_t rows = len(out)
         if rows == 0:
             return
-        cdef Job job = self.prepare(rows, lower_centres, upper_centres, scales, weights)
+        cdef Job job = self.prepare(rows, lower_centres, upper_centres, scales, weights, segments)
         job.edges[0], job.edges[1] = view_doubles(lower, rows), view_doubles(upper, rows)
         job.measure, job.out = <Measure>measure, view_doubles(out, rows)
-        drive(run_measure, <void*>job, rows, 20.0 * job.sides[0].folds)
+        run(job, rows, 20.0 * self.calibrations.sides[0].folds)

@@ -41,6 +41,18 @@ def house_pipeline():
     return make_pipeline(steps, Ridge())
 
 
+def economical(model, folds=3, members=4):
+    """The estimator with few folds or bootstrap members, if its method has any."""
+    kind = getattr(model, "method", None) or model.uncertainty
+    if kind in ("cv+", "scross", "conformal_width"):
+        return model.set_params(cv=folds)
+    return (
+        model.set_params(n_bootstraps=members)
+        if kind in ("bootstrap", "auto", "doubt_var", "doubt_int")
+        else model
+    )
+
+
 class Witness(RegressorMixin, BaseEstimator):
     """Remembers what it was trained on. Column 0 is a row's or group's id: for a known one it predicts 1000."""
 

@@ -13,23 +13,24 @@ from sklearn.svm import SVR
 from xgboost import XGBRegressor
 
 import riskbound as rb
-from tests.samples import house_pipeline, houses, noisy_line
+from tests.samples import economical, house_pipeline, houses, noisy_line
 
 TREES = XGBRegressor(n_estimators=8, max_depth=3, enable_categorical=True)
-SMALL = {"cv": 3, "n_bootstraps": 4, "random_state": 0}
 MODELS = {
-    "split": lambda model: rb.ConformalRegressor(model, **SMALL),
-    "cv+ by town": lambda model: rb.InvCP(model, rb.Relative(0.05), method="cv+", by="town", **SMALL),
-    "bootstrap": lambda model: rb.InvCP(model, 1.0, method="bootstrap", conformity_score="signed", **SMALL),
+    "split": lambda model: rb.ConformalRegressor(model, random_state=0),
+    "cv+ by town": lambda model: rb.InvCP(model, rb.Relative(0.05), method="cv+", by="town", random_state=0),
+    "bootstrap": lambda model: rb.InvCP(
+        model, 1.0, method="bootstrap", conformity_score="signed", random_state=0
+    ),
     "normalized": lambda model: rb.InvCP(
-        model, rb.Absolute(below=1, above=np.inf), conformity_score="normalized", **SMALL
+        model, rb.Absolute(below=1, above=np.inf), conformity_score="normalized", random_state=0
     ),
     "quantile": lambda model: rb.InvCP(
-        TREES, rb.Limits(12, 18), method="cv+", conformity_score="quantile", **SMALL
+        TREES, rb.Limits(12, 18), method="cv+", conformity_score="quantile", random_state=0
     ),
-    "certified": lambda model: rb.SelectiveRegressor(model, tolerance=1.5, max_risk=0.2, **SMALL),
+    "certified": lambda model: rb.SelectiveRegressor(model, tolerance=1.5, max_risk=0.2, random_state=0),
     **{
-        name: lambda model, name=name: rb.SelectiveRegressor(model, uncertainty=name, **SMALL)
+        name: lambda model, name=name: rb.SelectiveRegressor(model, uncertainty=name, random_state=0)
         for name in ("auto", "doubt_var", "doubt_int", "plugin", "conformal_width")
     },
 }
@@ -56,7 +57,7 @@ def columns_of(model, X):
 @pytest.mark.parametrize("name", MODELS)
 def test_every_way_of_scoring_gives_the_same_bits(name, data, tmp_path):
     X, y = data
-    model = MODELS[name](TREES).fit(X, y)
+    model = economical(MODELS[name](TREES)).fit(X, y)
     compiled, expected = model.compile(), pd.DataFrame(columns_of(model, X), index=X.index)
     assert compiled.scoring_path.startswith("fused")
     compiled.save(tmp_path / "model")
@@ -73,7 +74,7 @@ def test_every_way_of_scoring_gives_the_same_bits(name, data, tmp_path):
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas])
 def test_one_row_reaches_a_pipeline_as_its_own_kind_of_table(name, library):
     X, y = houses(300)
-    model = MODELS[name](house_pipeline()).fit(library(X), y)
+    model = economical(MODELS[name](house_pipeline())).fit(library(X), y)
     expected = pd.DataFrame(columns_of(model, library(X[:20]))).to_dict("records")
     for row, columns in zip(X[:20].to_dict("records"), expected, strict=True):
         assert model.compile().predict_one(row) == pytest.approx(columns)

@@ -29,7 +29,9 @@ def test_split_intervals_equal_mapies():
 @pytest.mark.parametrize(("method", "cv"), [("cv+", KFold(5)), ("jackknife+", LeaveOneOut())])
 def test_resampled_intervals_equal_mapies(method, cv):
     theirs = CrossConformalRegressor(LinearRegression(), LEVELS, cv=cv).fit_conformalize(X[HELD], y[HELD])
-    ours = rb.ConformalRegressor(LinearRegression(), method=method, cv=cv).fit(X[HELD], y[HELD])
+    ours = rb.ConformalRegressor(LinearRegression(), method=method, cv=cv if method == "cv+" else 5).fit(
+        X[HELD], y[HELD]
+    )
     np.testing.assert_allclose(
         ours.predict_interval(X[TEST], confidence_level=LEVELS),
         theirs.predict_interval(X[TEST])[1],

@@ -165,5 +165,5 @@ def test_bad_input_names_its_remedy(draw, message):
 
 def test_without_matplotlib_the_error_gives_the_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    with pytest.raises(ImportError, match=r'pip install "riskbound\[plot\]"'):
+    with pytest.raises(ImportError, match="pip install matplotlib"):
         importlib.reload(plots)

@@ -11,14 +11,13 @@ import numpy as np
 from narwhals.dependencies import get_pandas, is_pandas_dataframe
 from numpy.typing import ArrayLike
 
-from riskbound._adapters import fuse as fuse  # defines the stored forms of fused models
 from riskbound._conformal import queries
-from riskbound._conformal.outputs import IntervalOutputs, Outputs
+from riskbound._conformal.outputs import IntervalOutputs
 from riskbound._conformal.scorer import IntervalScorer
 from riskbound._format import file
 from riskbound._format.parts import Part
 from riskbound._kernels.threads import use_threads
-from riskbound._selective import gate as gate  # defines the stored forms of gates
+from riskbound._selective.gate import Gate
 from riskbound._stats.masses import warn_of_infinite
 from riskbound._tables.frames import column_names, count_rows
 from riskbound._tables.rows import OneRow, stream
@@ -26,18 +25,18 @@ from riskbound._tables.schema import Schema
 from riskbound._types import Floats, Table
 
 
-class CompiledModel(Part, stored_as="compiled_model"):
+class CompiledModel(Part):
     """What `compile()` returns: immutable, thread-safe and picklable, and free of the calibration rows."""
 
     schema: Schema
-    outputs: Outputs
+    outputs: IntervalOutputs | Gate
     n_jobs: int | None = field(default=None, metadata={"stored": False})
 
     columns: tuple[str, ...] = field(init=False)
     """The names of the results."""
 
     def __post_init__(self) -> None:
-        self.derive(columns=self.outputs.columns)
+        self._derive(columns=self.outputs.columns)
 
     @property
     def scoring_path(self) -> str:
@@ -74,7 +73,7 @@ class CompiledModel(Part, stored_as="compiled_model"):
 
     def predict_one(self, row: Any) -> dict[str, Any]:
         """The results for one row: a dict by column name, or a flat sequence in training order."""
-        one = OneRow(self.schema.values_of(row), self.schema)
+        one = OneRow(row, self.schema)
         if self.n_jobs is None:  # entering the block would add a tenth to the time
             results = self.outputs.score(one)
         else:
@@ -106,7 +105,11 @@ class CompiledModel(Part, stored_as="compiled_model"):
 
     @classmethod
     def load(cls, path: str | Path) -> "CompiledModel":
-        return file.load(path, cls)
+        return file.load(path, cls, cls._score_no_rows)
+
+    def _score_no_rows(self) -> None:
+        """An empty table passes through every part, and fails wherever two of them disagree about the columns."""
+        self.predict(np.empty((0, self.schema.width or 0)))
 
     def _warn_of_infinite_intervals(self) -> None:
         assert isinstance(self.outputs, IntervalOutputs)

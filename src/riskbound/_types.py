@@ -1,14 +1,17 @@
 """Names for the types that cross module boundaries."""
 
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
-Indices: TypeAlias = NDArray[np.intp]
-Flags: TypeAlias = NDArray[np.bool_]
-Bits: TypeAlias = NDArray[np.uint8]
+Scalar = TypeVar("Scalar", bound=np.generic)
+Array: TypeAlias = np.ndarray[Any, np.dtype[Scalar]]
+"""As `numpy.typing.NDArray`, in a form that is the same in every NumPy, since loading a model reads annotations."""
+
+Floats: TypeAlias = Array[np.float64]
+Indices: TypeAlias = Array[np.intp]
+Flags: TypeAlias = Array[np.bool_]
+Bits: TypeAlias = Array[np.uint8]
 
 Table: TypeAlias = Any
 """Rows of features: an array, a list, a sparse matrix, or a pandas, polars or Arrow table."""

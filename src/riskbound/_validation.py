@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from riskbound._kernels.sequences import all_finite
 from riskbound._tables.labels import as_codes
-from riskbound._tables.vectors import as_array, is_missing, require_length
+from riskbound._tables.vectors import as_array, is_missing, require_aligned, require_length
 from riskbound._types import Flags, Floats, Indices
 
 
@@ -25,7 +25,7 @@ def as_floats(values: ArrayLike, name: str) -> Floats:
         array = np.where(is_missing(array), np.nan, array)
     try:
         return array.astype(np.float64)
-    except (TypeError, ValueError) as error:
+    except (OverflowError, TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers, but {error}. Convert it first.") from error
 
 
@@ -50,12 +50,24 @@ def as_finite(values: ArrayLike, name: str, length: int | None = None) -> Floats
     return require_finite(vector, name)
 
 
-def as_held_out(y_true: ArrayLike, y_pred: ArrayLike) -> tuple[Floats, Floats]:
-    """Labels and their predictions, of which there must be some."""
+def as_rows(values: Any) -> Any:
+    """A single value as one row. A Series keeps its index, which `numpy.atleast_1d` would drop."""
+    return values if np.ndim(values) else [values]
+
+
+def as_labelled(y_true: ArrayLike, y_pred: ArrayLike, **others: Any) -> tuple[Floats, Floats]:
+    """Labels and their predictions. `others` are the call's further arguments with a value for each row."""
+    require_aligned(y_true=y_true, y_pred=y_pred, **others)
     y_true = as_finite(y_true, "y_true")
+    return y_true, as_finite(y_pred, "y_pred", len(y_true))
+
+
+def as_held_out(y_true: ArrayLike, y_pred: ArrayLike, **others: Any) -> tuple[Floats, Floats]:
+    """As `as_labelled`, where there must be some rows."""
+    y_true, y_pred = as_labelled(y_true, y_pred, **others)
     if len(y_true) == 0:
         raise ValueError("There are no calibration rows. Give labelled rows that the model did not train on.")
-    return y_true, as_finite(y_pred, "y_pred", len(y_true))
+    return y_true, y_pred
 
 
 def as_weights(values: ArrayLike, name: str, length: int | None = None) -> Floats:
@@ -163,3 +175,10 @@ def refuse(bad: Flags | np.bool_, name: str, fault: str, remedy: str, first_row:
         raise ValueError(
             f"{name} has {count} {fault} value{'' if count == 1 else 's'} (first at row {first}). {remedy}"
         )
+
+
+def refuse_unused(name: str, value: Any, need: str, default: Any = None) -> None:
+    """For an option that nothing will read. Any value but its default is refused, so that none is ignored."""
+    if value is not default and not (np.isscalar(value) and value == default):
+        shown = f"{name}={value!r}" if np.isscalar(value) else name
+        raise ValueError(f"{shown} would go unused, because it needs {need}. Change that, or leave it out.")

@@ -9,10 +9,12 @@ from numpy.typing import ArrayLike
 
 from riskbound._stats.masses import conformal_rank
 from riskbound._stats.tolerances import Tolerance, as_tolerance, is_outside
+from riskbound._tables.vectors import require_aligned
 from riskbound._types import Flags, Floats
 from riskbound._validation import (
     as_finite,
     as_intervals,
+    as_labelled,
     as_levels,
     as_probability,
     as_vector,
@@ -46,6 +48,7 @@ def selective_risk(
     y_true: ArrayLike, y_pred: ArrayLike, accepted: ArrayLike, *, loss: Loss = "squared"
 ) -> float:
     """The mean loss of the accepted rows, or NaN if there are none."""
+    require_aligned(y_true=y_true, y_pred=y_pred, accepted=accepted)
     losses = _losses(y_true, y_pred, loss)
     return float(_mean(losses[_as_flags(accepted, len(losses))]))
 
@@ -82,6 +85,7 @@ def gold_case(y_true: ArrayLike, y_pred: ArrayLike, coverage: float) -> Flags:
 def risk_coverage_curve(
     y_true: ArrayLike, y_pred: ArrayLike, uncertainty: ArrayLike, *, loss: Loss = "squared"
 ) -> RiskCoverageCurve:
+    require_aligned(y_true=y_true, y_pred=y_pred, uncertainty=uncertainty)
     losses = _losses(y_true, y_pred, loss)
     scores = as_vector(uncertainty, "uncertainty", len(losses))
     refuse(np.isnan(scores), "uncertainty", "missing (NaN)", "Use inf for a row that must come last.")
@@ -123,8 +127,7 @@ def interval_score(
 
 
 def _losses(y_true: ArrayLike, y_pred: ArrayLike, loss: Loss) -> Floats:
-    y_true = as_finite(y_true, "y_true")
-    y_pred = as_finite(y_pred, "y_pred", len(y_true))
+    y_true, y_pred = as_labelled(y_true, y_pred)
     if isinstance(loss, str):
         require_choice(loss, "loss", ("squared", "absolute"))
         return np.square(y_true - y_pred) if loss == "squared" else np.abs(y_true - y_pred)
@@ -134,6 +137,7 @@ def _losses(y_true: ArrayLike, y_pred: ArrayLike, loss: Loss) -> Floats:
 
 
 def _labels_and_ends(y_true: ArrayLike, intervals: ArrayLike) -> tuple[Floats, Floats, Floats]:
+    require_aligned(y_true=y_true, intervals=intervals)
     y_true = as_finite(y_true, "y_true")
     intervals = as_intervals(intervals, len(y_true))
     return y_true if intervals.ndim == 2 else y_true[:, np.newaxis], intervals[:, 0], intervals[:, 1]

@@ -34,6 +34,7 @@ from xgboost import XGBRegressor, XGBRFRegressor
 from riskbound._adapters import xgboost as xgboost_reader
 from riskbound._adapters.fuse import fuse, fuse_logits
 from riskbound._adapters.sklearn_linear import LINEAR_MODELS
+from riskbound._format.registry import stored_name
 from riskbound._kernels.trees import BY_CATEGORY
 from riskbound._models import forest
 from riskbound._tables.schema import Schema
@@ -395,7 +396,7 @@ def test_wrappers_run_their_own_steps_around_a_fused_model(final):
 
 def test_layers_that_change_nothing_leave_a_form_that_can_be_stored():
     X, y = numbers()
-    assert fused([FrozenEstimator(make_pipeline("passthrough", Ridge()).fit(X, y))], X).stored_as
+    assert stored_name(type(fused([FrozenEstimator(make_pipeline("passthrough", Ridge()).fit(X, y))], X)))
 
 
 def test_unlike_models_are_fused_side_by_side():
@@ -463,7 +464,7 @@ def test_log_odds(classifier):
     X = X[:, :2]
     classifiers = resampled(classifier, X, y > 0.5)
     members = fuse_logits(classifiers, X)
-    assert members.stored_as
+    assert stored_name(type(members))
     assert_allclose(members.predict(X).T, [model.decision_function(X) for model in classifiers], atol=1e-14)
 
 

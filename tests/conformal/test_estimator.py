@@ -14,7 +14,7 @@ import riskbound as rb
 from riskbound import metrics
 from riskbound._stats.tolerances import as_tolerance
 from tests import reference
-from tests.samples import Witness, noisy_line
+from tests.samples import Witness, economical, noisy_line
 
 METHODS = ["split", "cv+", "jackknife+", "bootstrap"]
 
@@ -29,8 +29,8 @@ def test_intervals_cover_at_their_level_and_little_more(method, score):
     coverages = []
     for seed in range(60):
         X, y = noisy_line(1160, seed)
-        model = rb.ConformalRegressor(
-            Ridge(), method=method, conformity_score=score, n_bootstraps=8, random_state=seed
+        model = economical(
+            rb.ConformalRegressor(Ridge(), method=method, conformity_score=score, random_state=seed), 5, 8
         )
         intervals = model.fit(X[:160], y[:160]).predict_interval(X[160:], confidence_level=0.8)
         coverages.append(metrics.interval_coverage(y[160:], intervals))
@@ -44,7 +44,8 @@ def test_a_given_ratio_restores_coverage_and_risk_under_shift(method):
         X, y = noisy_line(5600, seed)
         odds = tilt(X[600:])
         target = 600 + np.random.default_rng(seed).choice(5000, 500, p=odds / odds.sum())
-        options = {"method": method, "calibration_size": 0.7, "n_bootstraps": 8, "random_state": 0}
+        options = {"method": method, "random_state": 0}
+        options |= {"split": {"calibration_size": 0.7}, "bootstrap": {"n_bootstraps": 8}}.get(method, {})
         model = rb.InvCP(Ridge(), 2.0, likelihood_ratio=tilt, **options).fit(X[:600], y[:600])
         plain = rb.ConformalRegressor(Ridge(), **options).fit(X[:600], y[:600])
         covered = [
@@ -65,7 +66,9 @@ def test_weighted_members_equal_brute_force(method):
     X, y = noisy_line(70)
     (X, X_test), y, cv = np.split(X, [60]), y[:60], KFold(4) if method == "cv+" else LeaveOneOut()
     estimator = DecisionTreeRegressor(max_depth=3, random_state=0)
-    model = rb.InvCP(estimator, 3.0, method=method, cv=cv, likelihood_ratio=tilt).fit(X, y)
+    model = rb.InvCP(
+        estimator, 3.0, method=method, cv=cv if method == "cv+" else 5, likelihood_ratio=tilt
+    ).fit(X, y)
     folds, scores, centres = np.empty(60, int), np.empty(60), []
     for fold, (training, held_out) in enumerate(cv.split(X)):
         member = clone(estimator).fit(X[training], y[training])
@@ -140,7 +143,9 @@ def test_adaptive_scores_cover_the_noisy_rows_too(method, score):
         HistGradientBoostingRegressor(max_iter=50, max_depth=3, learning_rate=0.2),
         X[3000:, 1] > 1,
     )
-    model = rb.ConformalRegressor(estimator, method=method, cv=3, conformity_score=score, random_state=0)
+    model = economical(
+        rb.ConformalRegressor(estimator, method=method, conformity_score=score, random_state=0), 3, None
+    )
     intervals = model.fit(X[:3000], y[:3000]).predict_interval(X[3000:])
     plain = (
         clone(model)
@@ -245,7 +250,7 @@ def test_by_covers_each_value_and_gives_up_on_an_unseen_one(method):
         "conformity_score": "normalized",
         "scale_estimator": lambda X: 1.0,
     }
-    model = rb.InvCP(Ridge(), 2.0, n_bootstraps=8, random_state=0, **options).fit(X[:6000], y[:6000])
+    model = economical(rb.InvCP(Ridge(), 2.0, random_state=0, **options), 5, 8).fit(X[:6000], y[:6000])
     for rows in (6000 + np.flatnonzero(side(X[6000:]) == name) for name in ("low", "high")):
         assert metrics.interval_coverage(y[rows], model.predict_interval(X[rows])) == pytest.approx(
             0.9, abs=0.03

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.linear_model import Lasso, LinearRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 
+from riskbound._format.registry import stored_name
 from riskbound._tables.frames import take_rows
 from riskbound._tables.schema import Schema
 from riskbound._training.leave_one_out import has_shortcut, leave_one_out
@@ -52,7 +53,7 @@ def assert_matches_refits(estimator, X, y, new, tolerance=1e-9):
 @pytest.mark.parametrize("kind", [LinearRegression, Ridge])
 def test_least_squares_match_refits(kind, fit_intercept, shape):
     result = assert_matches_refits(kind(fit_intercept=fit_intercept), *data(shape))
-    assert result.members.stored_as
+    assert stored_name(type(result.members))
 
 
 def test_more_columns_than_rows():

@@ -24,25 +24,26 @@ from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBRegressor
 
 import riskbound as rb
-from tests.samples import Witness, house_pipeline, houses, noisy_line
+from tests.samples import Witness, economical, house_pipeline, houses, noisy_line
 
 pytestmark = pytest.mark.filterwarnings("ignore::riskbound.InfiniteIntervalWarning")
 
-SHARED = {"cv": 3, "n_bootstraps": 4, "random_state": 0}
 KINDS = {
-    "split": lambda model: rb.ConformalRegressor(model, **SHARED),
-    "cv+": lambda model: rb.InvCP(model, 1.0, method="cv+", **SHARED),
-    "bootstrap": lambda model: rb.InvCP(model, 1.0, method="bootstrap", conformity_score="signed", **SHARED),
-    "normalized": lambda model: rb.InvCP(model, 1.0, conformity_score="normalized", **SHARED),
-    "auto": lambda model: rb.SelectiveRegressor(model, tolerance=1.0, **SHARED),
-    "doubt_int": lambda model: rb.SelectiveRegressor(model, uncertainty="doubt_int", **SHARED),
-    "scross": lambda model: rb.SelectiveRegressor(model, uncertainty="scross", **SHARED),
+    "split": lambda model: rb.ConformalRegressor(model, random_state=0),
+    "cv+": lambda model: rb.InvCP(model, 1.0, method="cv+", random_state=0),
+    "bootstrap": lambda model: rb.InvCP(
+        model, 1.0, method="bootstrap", conformity_score="signed", random_state=0
+    ),
+    "normalized": lambda model: rb.InvCP(model, 1.0, conformity_score="normalized", random_state=0),
+    "auto": lambda model: rb.SelectiveRegressor(model, tolerance=1.0, random_state=0),
+    "doubt_int": lambda model: rb.SelectiveRegressor(model, uncertainty="doubt_int", random_state=0),
+    "scross": lambda model: rb.SelectiveRegressor(model, uncertainty="scross", random_state=0),
 }
 
 
 @pytest.fixture(params=KINDS)
 def wrap(request):
-    return KINDS[request.param]
+    return lambda model: economical(KINDS[request.param](model))
 
 
 @pytest.fixture(params=["split", "normalized", "auto"])
@@ -222,7 +223,7 @@ def test_no_test_rows_give_an_empty_result(wrap):
 @pytest.mark.parametrize("method", ["split", "cv+", "jackknife+", "bootstrap"])
 def test_too_few_rows_give_infinite_intervals_and_one_warning(method):
     X, y = noisy_line(6)
-    model = rb.ConformalRegressor(Ridge(), method=method, cv=2, random_state=0).fit(X, y)
+    model = economical(rb.ConformalRegressor(Ridge(), method=method, random_state=0), 2, None).fit(X, y)
     compiled, rows = model.compile(), np.zeros((70_000, 3))
     for upper in (
         lambda: model.predict_interval(rows)[:, 1],
@@ -239,7 +240,11 @@ def test_likelihood_ratios_on_any_scale(factor):
     X, y = noisy_line(200)
     plain, scaled = (
         rb.InvCP(
-            Ridge(), 1.0, method="cv+", likelihood_ratio=lambda X, unit=unit: unit * np.exp(X[:, 1]), **SHARED
+            Ridge(),
+            1.0,
+            method="cv+",
+            likelihood_ratio=lambda X, unit=unit: unit * np.exp(X[:, 1]),
+            random_state=0,
         ).fit(X, y)
         for unit in (1, factor)
     )
@@ -370,6 +375,7 @@ def test_sample_weights_are_cut_for_each_model_and_validation_data_is_not(wrap, 
 
 
 @pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
+@pytest.mark.filterwarnings("ignore:The argument 'eval_set' is deprecated")
 def test_early_stopping_is_passed_on_and_the_best_iteration_predicts(wrap, library):
     X, y = noisy_line(400)
     params = {"eval_set": [(X[300:], y[300:])]}
@@ -505,7 +511,7 @@ def test_a_model_that_only_predicts(wrap_fitted):
     assert_same(wrap_fitted(FrozenEstimator(Doubler())).fit(X, y).predict(X), 2 * X[:, 0])
     with pytest.raises(ValueError, match="call calibrate"):
         wrap_fitted(Doubler()).fit(X, y)
-    with pytest.raises(ValueError, match=r"\['group'\] would go unused"):
+    with pytest.raises(ValueError, match="group would go unused"):
         wrap_fitted(FrozenEstimator(Doubler())).fit(X, y, group=y)
 
 
@@ -514,5 +520,6 @@ def test_a_cell_that_is_no_number_is_refused_alike_on_either_side_of_the_split(w
     X, y = noisy_line(60)
     X = X.astype(object)
     X[row, 0] = {"a": 1}
+    model = wrap(Ridge())
     with pytest.raises(TypeError, match=r"argument must be .* string.* number"):
-        wrap(Ridge()).set_params(shuffle=False).fit(X, y)
+        model.set_params(shuffle=getattr(model, "method", None) == "bootstrap").fit(X, y)

@@ -5,6 +5,7 @@ import pytest
 from sklearn.ensemble import GradientBoostingRegressor
 
 import riskbound as rb
+from tests.samples import economical
 
 any_audit = pytest.mark.filterwarnings("ignore::riskbound.explain.PoorAuditWarning")
 
@@ -19,7 +20,7 @@ def planted(size, width, seed=0):
 def small_gate(model=None, *, width=4, uncertainty="doubt_var"):
     """A gate, and rows that it has not seen."""
     model = GradientBoostingRegressor(n_estimators=5) if model is None else model
-    gate = rb.SelectiveRegressor(model, uncertainty=uncertainty, n_bootstraps=6, random_state=0)
+    gate = economical(rb.SelectiveRegressor(model, uncertainty=uncertainty, random_state=0), 5, 6)
     return gate.fit(*planted(400, width)), planted(300, width, seed=1)[0]
 
 

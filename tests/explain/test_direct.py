@@ -120,7 +120,9 @@ def test_one_features_coalitions_give_its_value(width, rng):
 @pytest.mark.parametrize("method", ["direct", "audit"])
 def test_a_row_is_explained_alike_in_any_company_and_batch(method, monkeypatch):
     gate, X = small_gate(width=9)
-    fitted = rb.RejectionExplainer(gate, method=method, background_size=10, n_evaluations=500).fit(X)
+    fitted = rb.RejectionExplainer(
+        gate, method=method, **({"background_size": 10, "n_evaluations": 500} if method == "direct" else {})
+    ).fit(X)
     together = fitted.explain(X[:12]).values
     np.testing.assert_array_equal(fitted.explain(X[[7]]).values, together[[7]])
     monkeypatch.setattr(interventional, "_BATCH_CELLS", 1000)
@@ -133,7 +135,9 @@ def test_results_repeat_and_leave_the_global_generator_alone(method):
     gate, X = small_gate(width=9)
 
     def run(seed):
-        fitted = rb.RejectionExplainer(gate, method=method, n_evaluations=1, random_state=seed).fit(X)
+        fitted = rb.RejectionExplainer(
+            gate, method=method, n_evaluations=1 if method == "direct" else 12_800, random_state=seed
+        ).fit(X)
         return np.append(fitted.explain(X[:5]).values, fitted.shift_impact(X[:5]).distance)
 
     state = pickle.dumps(np.random.get_state())  # noqa: NPY002
@@ -198,7 +202,7 @@ def test_an_infinite_uncertainty_is_refused():
         ({"method": "kernel"}, "Choose one of"),
         ({"background_size": 0}, "background_size is 0"),
         ({"n_evaluations": 0.5}, "n_evaluations is 0.5"),
-        ({"auditor": LinearRegression()}, "uses no auditor"),
+        ({"auditor": LinearRegression()}, "auditor would go unused"),
         ({"method": "audit", "auditor": LinearRegression()}, "Give a classifier"),
     ],
 )
@@ -233,7 +237,11 @@ def test_only_a_long_run_shows_a_progress_bar(monkeypatch, capsys):
     assert "3/3" in capsys.readouterr().err
 
 
-def test_without_shap_the_error_gives_the_install_command():
-    code = "import sys; sys.modules['shap'] = None; import riskbound; riskbound.RejectionExplainer"
+def test_without_the_extras_help_works_and_the_error_gives_the_install_command():
+    code = (
+        "import sys, pydoc; sys.modules['shap'] = sys.modules['matplotlib'] = None; from riskbound import *;"
+        "print(pydoc.render_doc('riskbound')); RejectionExplainer(None)"
+    )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
-    assert 'pip install "riskbound[explain]"' in result.stderr
+    assert "InvCP" in result.stdout
+    assert "pip install shap" in result.stderr

@@ -13,7 +13,9 @@ from tests.explain.gates import small_gate
 @pytest.mark.parametrize("method", ["direct", "audit"])
 def test_impact_is_that_of_moving_the_accepted_rows_by_hand(method):
     gate, X = small_gate(width=8)
-    fitted = rb.RejectionExplainer(gate, method=method, background_size=5, n_evaluations=1).fit(X)
+    fitted = rb.RejectionExplainer(
+        gate, method=method, **({"background_size": 5, "n_evaluations": 1} if method == "direct" else {})
+    ).fit(X)
     impact = fitted.shift_impact(X[:60], shift=2, noise=0)
     accepted = X[:60][gate.select(X[:60]).accepted]
     before = fitted.explain(accepted).values

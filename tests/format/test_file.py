@@ -1,13 +1,8 @@
-import hashlib
-import json
 import os
-import struct
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsRegressor
@@ -15,29 +10,9 @@ from sklearn.svm import SVR
 from xgboost import XGBRegressor
 
 import riskbound as rb
-from riskbound._format.parts import Part
+from riskbound._format.registry import PARTS, VERSION
+from tests.format.files import EXPECTED, VERSION_1, join_file, nodes, split_file
 from tests.samples import house_pipeline, houses, noisy_line
-
-VERSION_1 = Path(__file__).parent / "version1"
-EXPECTED = json.loads((VERSION_1 / "expected.json").read_text())
-
-
-def split_file(content):
-    (length,) = struct.unpack_from("<Q", content, 16)
-    return json.loads(content[24 : 24 + length]), content[24 + length : -32]
-
-
-def join_file(description, data, version=1):
-    text = json.dumps(description).encode()
-    body = b"riskbound\r\n\x1a" + struct.pack("<IQ", version, len(text)) + text + data
-    return body + hashlib.sha256(body).digest()
-
-
-def nodes(tree):
-    if isinstance(tree, dict | list):
-        yield tree
-        for child in tree.values() if isinstance(tree, dict) else tree:
-            yield from nodes(child)
 
 
 @pytest.mark.parametrize("name", EXPECTED["results"])
@@ -54,7 +29,7 @@ def test_a_version_1_monitor_resumes():
 
 def test_the_version_1_files_hold_every_kind_of_part():
     descriptions = [split_file(path.read_bytes())[0] for path in VERSION_1.glob("*.riskbound")]
-    assert {node["part"] for node in nodes(descriptions) if "part" in node} == set(Part.stored_kinds)
+    assert {node["part"] for node in nodes(descriptions) if "part" in node} == set(PARTS)
 
 
 def test_loading_and_scoring_need_no_training_library():
@@ -96,7 +71,7 @@ def test_a_damaged_newer_or_foreign_file_is_named_as_such(tmp_path):
         for cut in (b"", content[:5], content[:40], content[:-1], content + b"\0", *flipped)
     ]
     cases += [
-        (join_file(*split_file(content), version=2), "newer.*Upgrade"),
+        (join_file(*split_file(content), version=VERSION + 1), "newer.*Upgrade"),
         (b"\x80\x05 a pickle", "joblib.load"),
     ]
     cases += [((VERSION_1 / "monitor.riskbound").read_bytes(), "holds a monitor")]
@@ -104,34 +79,6 @@ def test_a_damaged_newer_or_foreign_file_is_named_as_such(tmp_path):
         path.write_bytes(broken)
         with pytest.raises(ValueError, match=cause):
             rb.CompiledModel.load(path)
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", EXPECTED["results"])
-def test_nonsense_under_a_valid_checksum_never_reaches_a_kernel(name, tmp_path, rng):
-    """Each file either is refused or scores. An index that got through would crash, or trip the sanitizer."""
-    content, refused = (VERSION_1 / name).read_bytes(), 0
-    table = pd.DataFrame(EXPECTED["rows"] * 30).astype({"town": "category", "kind": "category"})
-    for _ in range(60):
-        description, data = split_file(content)
-        data, arrays = bytearray(data), [node for node in nodes(description) if "array" in node]
-        array = arrays[rng.integers(len(arrays))]
-        if rng.random() < 0.3:
-            array["shape"][-1] += int(rng.choice([-1, 1]))
-        else:
-            size = np.dtype(array["array"]).itemsize
-            at = array["offset"] + size * int(rng.integers(max(1, np.prod(array["shape"]))))
-            data[at : at + size] = [b"\xff" * size, b"\x7f" * size, b"\x63".ljust(size, b"\0")][
-                rng.integers(3)
-            ]
-        (tmp_path / "model").write_bytes(join_file(description, bytes(data)))
-        try:
-            compiled = rb.CompiledModel.load(tmp_path / "model")
-            assert len(compiled.predict(table)) == len(table)
-            compiled.predict_one(EXPECTED["rows"][0])
-        except ValueError:
-            refused += 1
-    assert refused > 10
 
 
 @pytest.mark.parametrize(
@@ -159,3 +106,41 @@ def test_a_failed_save_leaves_the_earlier_file_whole(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         rb.ConformalRegressor(XGBRegressor(n_estimators=2)).fit(*noisy_line(60)).compile().save(path)
     assert [(found, found.read_bytes()) for found in tmp_path.iterdir()] == [(path, b"earlier")]
+
+
+@pytest.mark.parametrize("name", EXPECTED["results"])
+def test_what_version_1_can_hold_is_written_as_it_was(name, tmp_path):
+    rb.CompiledModel.load(VERSION_1 / name).save(tmp_path / "model")
+    assert (tmp_path / "model").read_bytes() == (VERSION_1 / name).read_bytes()
+
+
+def test_a_model_file_is_named_as_such_to_a_monitor_in_a_fresh_process():
+    script = "import sys, riskbound as rb; rb.RiskMonitor.load(sys.argv[1])"
+    result = subprocess.run(
+        [sys.executable, "-c", script, VERSION_1 / "auto.riskbound"], capture_output=True, text=True
+    )
+    assert "holds a compiled model, not a monitor" in result.stderr
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs file modes and links")
+def test_saving_keeps_the_mode_follows_a_link_and_names_the_users_path(tmp_path):
+    monitor, target, link = (
+        rb.RiskMonitor(1.0, max_risk=0.1).update(0, 0),
+        tmp_path / "target",
+        tmp_path / "link",
+    )
+    link.symlink_to(target)
+    for mode in (0o600, 0o664):
+        target.write_bytes(b"earlier")
+        target.chmod(mode)
+        monitor.save(link)
+        assert (link.is_symlink(), target.stat().st_mode & 0o777, rb.RiskMonitor.load(target).n) == (
+            True,
+            mode,
+            1,
+        )
+    for path, kind in ((tmp_path / "absent" / "model", FileNotFoundError), (tmp_path, OSError)):
+        with pytest.raises(kind) as caught:
+            monitor.save(path)
+        assert caught.value.filename == str(path)
+    assert sorted(tmp_path.iterdir()) == [link, target]

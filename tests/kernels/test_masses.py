@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import riskbound as rb
+from riskbound._conformal.mondrian import Mondrian
 from riskbound._kernels.masses import Centres
 from riskbound._kernels.threads import use_threads
 from riskbound._stats.masses import PointMasses
@@ -165,3 +166,29 @@ def test_many_equal_decimal_weights_reach_a_whole_rank():
     weights = np.append(np.full(size - 1, 0.1), 0.3)
     calibration = rb.Calibration(np.arange(size), np.zeros(size), weights=weights)
     assert calibration.interval([0], weights=[0.9], confidence_level=0.9)[0, 1] == 180_008
+
+
+@pytest.mark.parametrize(("n_folds", "weighted"), [(1, False), (1, True), (4, False), (4, True)])
+def test_segments_answer_as_their_own_calibrations_do(n_folds, weighted, rng):
+    def calibration(size):
+        errors, folds = rng.normal(size=size), rng.integers(n_folds, size=size)
+        return PointMasses(errors, -errors, rng.exponential(size=size) if weighted else None, folds, n_folds)
+
+    parts, rows = tuple(map(calibration, rng.integers(1, 300, 40))), 30_000
+    middles, edges, places = (
+        rng.normal(size=(rows, n_folds)),
+        rng.normal(size=rows),
+        rng.integers(-1, 40, rows),
+    )
+    per_row = middles, middles, rng.exponential(size=rows), rng.exponential(size=rows) if weighted else None
+
+    def answers(masses, picked, segments=None):
+        centres = Centres(*(None if values is None else values[picked] for values in per_row), segments)
+        ends, edge = masses.interval(centres, [0.8])[:, :, 0], edges[picked]
+        return np.c_[ends, masses.cdf(centres, edge), masses.miscoverage(centres, edge - 3, edge + 3)]
+
+    with use_threads(2):
+        together = answers(Mondrian(tuple(range(40)), parts), slice(None), places)
+    for place, part in enumerate(parts):
+        np.testing.assert_array_equal(together[places == place], answers(part, places == place))
+    np.testing.assert_array_equal(together[places < 0], [[-np.inf, np.inf, np.nan, 1]] * np.sum(places < 0))

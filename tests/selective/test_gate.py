@@ -55,7 +55,12 @@ def test_the_other_paper_methods_equal_their_definitions():
     }
     for name, uncertainty in expected.items():
         gate = (
-            rb.SelectiveRegressor(TREE, uncertainty=name, cv=cv, calibration_size=0)
+            rb.SelectiveRegressor(
+                TREE,
+                uncertainty=name,
+                cv=cv if name in ("scross", "conformal_width") else 5,
+                calibration_size=0,
+            )
             .fit(X, y)
             .calibrate(X_new)
         )

@@ -120,7 +120,9 @@ def test_held_out_predictions_fake_no_shift(method, estimator):
 
 @pytest.mark.parametrize("method", ["split", "cv+", "jackknife+", "bootstrap"])
 def test_adapted_intervals_cover_the_target(method):
-    model = rb.ConformalRegressor(Ridge(), method=method, calibration_size=0.75, random_state=0)
+    model = rb.ConformalRegressor(
+        Ridge(), method=method, calibration_size=0.75 if method == "split" else 0.25, random_state=0
+    )
     model.fit(*noisy_line(1500))
     X, y = shifted(2000, 0.8, seed=2)
     adapted = model.adapt(shifted(1000, 0.8)[0])
@@ -256,7 +258,7 @@ def test_a_moved_date_is_described_as_a_date():
 def test_the_users_classifier_replaces_ours(model, classifier):
     X = shifted(2000, 0.7)[0]
     adapted = model.adapt(X, classifier=classifier)
-    assert type(classifier).__name__ in adapted.compile().scorer.ratio.signals[0].members.path
+    assert type(classifier).__name__ in adapted.compile().scorer.ratio.base_scores[0].members.path
     assert adapted.assess(X).risk == pytest.approx(true_risk(X), abs=0.03)
     assert not hasattr(classifier, "classes_")
 
@@ -279,16 +281,18 @@ def test_calibrate_keeps_the_target_and_adapt_leaves_the_original(model, adapted
 
 def test_a_damaged_ratio_is_refused(adapted):
     ratio = adapted.compile().scorer.ratio
-    linear = ratio.signals[0]
+    linear = ratio.base_scores[0]
     for move in (-1, 1):
-        signal = replace(linear, design=replace(linear.design, numeric=linear.design.numeric + move))
+        signal = replace(
+            linear, standardizer=replace(linear.standardizer, numeric=linear.standardizer.numeric + move)
+        )
         with pytest.raises(ValueError, match="a column that it lacks"):
-            replace(ratio, signals=(signal, *ratio.signals[1:]))
-    for damage in ({"slopes": ratio.slopes[1:]}, {"intercept": np.nan}, {"reach": np.nan}):
+            replace(ratio, base_scores=(signal, *ratio.base_scores[1:]))
+    for damage in ({"slopes": ratio.slopes[1:]}, {"intercept": np.nan}, {"support_limit": np.nan}):
         with pytest.raises(ValueError, match=r"slopes|not finite"):
             replace(ratio, **damage)
     with pytest.raises(ValueError, match="numeric"):
-        replace(linear.design, numeric=linear.design.numeric.astype(float))
+        replace(linear.standardizer, numeric=linear.standardizer.numeric.astype(float))
 
 
 def test_folds_keep_groups_whole_and_the_sides_in_step(rng):
@@ -305,3 +309,16 @@ def test_folds_keep_groups_whole_and_the_sides_in_step(rng):
 def test_bad_requests_name_their_cause(model, rows, options, message):
     with pytest.raises(ValueError, match=message):
         model.adapt(noisy_line(rows)[0], **options)
+
+
+def test_a_sample_of_target_rows_gives_the_mean_miscoverage_of_all():
+    (X, y), X_target = noisy_line(1500), noisy_line(9000, seed=1)[0]
+    model = rb.InvCP(
+        Ridge(), rb.Relative(1.0), method="jackknife+", likelihood_ratio=lambda X: np.exp(X[:, 1])
+    )
+    report, each = model.fit(X, y).assess(X_target, by=lambda X: X[:, 2] > 2.5), model.miscoverage(X_target)
+    assert report.mean_miscoverage == pytest.approx(each.mean(), abs=0.015)
+    assert report.segments[False].mean_miscoverage == pytest.approx(
+        each[X_target[:, 2] <= 2.5].mean(), abs=0.015
+    )
+    assert 0 < report.segments[True].mean_miscoverage < 1

@@ -112,7 +112,7 @@ def test_documents_and_records_are_one_column():
 
 def test_bad_input_is_named():
     encoding = Encoding((None, None))
-    with pytest.raises(ValueError, match=r"Column 1 .* 'tall'"):
+    with pytest.raises(ValueError, match=r"Column 'b' .* 'tall'"):
         encoding.matrix(pd.DataFrame({"a": [1], "b": ["tall"]}))
     with pytest.raises(ValueError, match="3 features"):
         encoding.row([1, 2, 3])

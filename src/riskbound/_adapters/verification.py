@@ -63,7 +63,7 @@ def _rounding(members: ForestMembers | LinearMembers, table: Table, own: np.ndar
 
 def _edge_rows(members: ForestMembers, rows: Table) -> Table:
     """Real rows with numbers moved onto thresholds or one step beyond them, and some made 0 or missing."""
-    random, trees, intake = np.random.default_rng(0), members.trees, members.intake
+    random, trees, intake = np.random.default_rng(0), members.trees, members.input_rules
     count = max(1, min(EDGE_ROWS, MOST_EDGE_CELLS // trees.width))
     rows = take_rows(rows, np.arange(count) % count_rows(rows))
     matrix = intake.matrix(rows).astype(np.float64)

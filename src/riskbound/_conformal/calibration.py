@@ -9,6 +9,7 @@ from riskbound._kernels.masses import Centres
 from riskbound._kernels.sequences import all_finite
 from riskbound._stats.masses import PointMasses, warn_of_infinite
 from riskbound._stats.scores import two_sided_scores
+from riskbound._tables.vectors import require_aligned
 from riskbound._types import Floats, Indices
 from riskbound._validation import (
     as_band,
@@ -51,7 +52,7 @@ class Calibration:
         weights: ArrayLike | None = None,
         scale: ArrayLike | None = None,
     ) -> None:
-        y_true, y_pred = as_held_out(y_true, y_pred)
+        y_true, y_pred = as_held_out(y_true, y_pred, folds=folds, weights=weights, scale=scale)
         size = len(y_true)
         scores = two_sided_scores(y_true, y_pred, y_pred, None if scale is None else as_scale(scale, size))
         if weights is not None:
@@ -70,6 +71,7 @@ class Calibration:
         scale: ArrayLike | None = None,
     ) -> Floats:
         """Lower and upper ends, (rows, 2), or (rows, 2, levels) for a sequence of levels."""
+        require_aligned(y_pred=y_pred, weights=weights, scale=scale)
         levels = as_levels(confidence_level, "confidence_level")
         intervals = self._masses.interval(self._centres(y_pred, weights, scale), levels)
         if not all_finite(intervals):
@@ -91,6 +93,7 @@ class Calibration:
         This is not the row's own probability of a miss. `rule="paper"` is Equation 9 as printed, which is
         too low for rows unlike the calibration rows; it serves to reproduce the paper.
         """
+        require_aligned(y_pred=y_pred, lower=lower, upper=upper, weights=weights, scale=scale)
         centres = self._centres(y_pred, weights, scale)
         return self._masses.miscoverage(centres, *as_band(lower, upper, len(centres.upper)), rule)
 

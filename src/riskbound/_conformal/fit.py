@@ -8,15 +8,15 @@ import numpy as np
 
 from riskbound._adapters.fuse import fuse
 from riskbound._adapters.wrapped import as_quantile_model
-from riskbound._conformal.mondrian import Locator, Mondrian, segments_of, stored_label
-from riskbound._conformal.scorer import IntervalScorer, uncross
+from riskbound._conformal.mondrian import Locator, Mondrian, segments_of
+from riskbound._conformal.scorer import IntervalScorer, centre_and_spread, uncross
 from riskbound._error_model.fit import learn_scale, typical_error
 from riskbound._error_model.scales import FunctionScale, ModelScale, Scale
 from riskbound._models.folds import FoldModels
 from riskbound._shift.ratios import Ratio
 from riskbound._stats.masses import PointMasses
 from riskbound._stats.scores import design_effect, two_sided_scores, upper_scores
-from riskbound._tables.labels import Label
+from riskbound._tables.labels import Label, as_label
 from riskbound._tables.rows import whole
 from riskbound._training.dataset import Dataset
 from riskbound._training.held_out import HeldOut, Models, out_of_bag_moments, predict_all
@@ -49,11 +49,6 @@ class Method:
         require_choice(
             self.conformity_score, "conformity_score", ("absolute", "signed", "normalized", "quantile")
         )
-        for option, score in (("scale_estimator", "normalized"), ("quantile_estimators", "quantile")):
-            if getattr(self, option) is not None and self.conformity_score != score:
-                raise ValueError(
-                    f'{option} would go unused. Set conformity_score="{score}", or leave it out.'
-                )
         if self.quantile_estimators is not None and len(self.quantile_estimators) != 2:
             raise ValueError("quantile_estimators must be a pair: (lower, upper).")
 
@@ -196,17 +191,27 @@ def build_scorer(
 
         return Mondrian(tuple(segments), tuple(map(masses, segments.values())))
 
-    above, below = (
-        upper_scores(data.y, held.prediction, scale),
-        upper_scores(-data.y, -held.prediction, scale),
-    )
+    centre, least_spread = held.prediction, None
+    if held.quantiles is not None:
+        lower, upper = uncross(*held.quantiles)
+        least_spread = _SCALE_FLOOR * float(np.median(upper - lower) / 2) or typical_error(data.y, centre)
+        centre, scale = centre_and_spread(lower, upper, least_spread)
+    above, below = upper_scores(data.y, centre, scale), upper_scores(-data.y, -centre, scale)
     for_scores = for_residuals = mondrian(above, below)
     if held.quantiles is not None:
-        for_scores = mondrian(two_sided_scores(data.y, *uncross(*held.quantiles)))
+        for_scores = mondrian(two_sided_scores(data.y, lower, upper))
     elif not signed:
         for_scores = mondrian(np.maximum(above, below))
     return IntervalScorer(
-        models.model, for_scores, for_residuals, models.folds, models.quantile_pair, models.scale, ratio, by
+        models.model,
+        for_scores,
+        for_residuals,
+        models.folds,
+        models.quantile_pair,
+        models.scale,
+        ratio,
+        by,
+        least_spread,
     )
 
 
@@ -221,7 +226,7 @@ def _calibrating_rows(
             counts = np.isin(np.arange(len(held.data)), held.calibrating)
             segments = {label: rows[counts[rows]] for label, rows in segments.items() if counts[rows].any()}
     weighty = {
-        stored_label(label): rows
+        None if label is None else as_label(label): rows
         for label, rows in segments.items()
         if weights is None or weights[rows].any()
     }

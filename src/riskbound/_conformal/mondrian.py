@@ -1,18 +1,16 @@
 """A separate calibration for each value of `by`. Without `by` there is just one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import field
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from riskbound._format.parts import Part
-from riskbound._kernels.masses import Centres
-from riskbound._stats.masses import PointMasses
+from riskbound._stats.masses import Calibrated, PointMasses
 from riskbound._tables.frames import Name, position_of
-from riskbound._tables.labels import Label, Segments, as_label, split_rows
+from riskbound._tables.labels import Label, LabelIndex, Segments, as_codes, rows_of
 from riskbound._tables.rows import Rows, call_user
-from riskbound._types import Floats, Table
+from riskbound._types import Indices, Table
 
 By: TypeAlias = Name | Callable[[Table], Any]
 """As the user gives it."""
@@ -24,46 +22,38 @@ def locate(by: By, X: Table) -> Locator:
     return by if callable(by) else position_of(X, by)
 
 
+def labels_of(rows: Rows, by: Locator) -> tuple[list[Any], Indices]:
+    """Labels, and each row's place among them."""
+    if not callable(by):
+        return rows.factorize(by)
+    values, size = call_user(by, rows, "by")
+    return as_codes(values, "by", size)
+
+
 def segments_of(rows: Rows, by: Locator) -> Segments:
-    return split_rows(*call_user(by, rows)) if callable(by) else rows.split_by(by)
+    labels, places = labels_of(rows, by)
+    present, places = as_codes(places, "by")
+    distinct, merged = as_codes(np.fromiter((labels[place] for place in present), object), "by")
+    return rows_of(distinct, merged[places])
 
 
-def stored_label(label: Any) -> Label | None:
-    return None if label is None else as_label(label)
-
-
-class Mondrian(Part, stored_as="mondrian"):
+class Mondrian(Calibrated):
     labels: tuple[Label | None, ...]
     masses: tuple[PointMasses, ...]
 
-    by_label: dict[Label | None, PointMasses] = field(init=False, repr=False)
+    _index: LabelIndex = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        self.derive(by_label=dict(zip(self.labels, self.masses, strict=True)))
+        forms = {(part.n_folds, part.signed) for part in self.masses}
+        if len(self.labels) != len(self.masses) or len(forms) != 1:
+            raise ValueError("Each segment needs a label, and scores of the same form as the others'.")
+        self._derive(_index=LabelIndex(self.labels))
 
-    def ask(
-        self,
-        question: Callable[..., Floats],
-        segments: Segments | None,
-        unseen: float | Floats,
-        centres: Centres,
-        *per_row: Floats,
-        out: Floats | None = None,
-    ) -> Floats:
-        """`question(masses, centres, *per_row)` for each segment's rows, and `unseen` where it has none."""
-        if segments is None:
-            return question(self.masses[0], centres, *per_row)
-        answers = np.empty((len(centres.upper), *np.shape(unseen))) if out is None else out
-        for label, picked in segments.items():
-            masses = self.by_label.get(stored_label(label))
-            if masses is None:
-                answers[picked] = unseen
-            else:
-                found = question(masses, centres.take(picked), *(values[picked] for values in per_row))
-                _as_records(answers)[picked] = _as_records(found)
-        return answers
+    @property
+    def parts(self) -> Sequence[PointMasses]:
+        return self.masses
 
-
-def _as_records(answers: Floats) -> np.ndarray:
-    """A view with one item for each row. NumPy scatters those several times as fast as short rows."""
-    return answers.reshape(len(answers), -1).view((np.void, answers[0].nbytes))[:, 0]
+    def find(self, rows: Rows, by: Locator) -> Indices:
+        """Each row's place among the segments, or −1."""
+        labels, places = labels_of(rows, by)
+        return self._index.find_all(labels)[places]

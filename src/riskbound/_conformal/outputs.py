@@ -1,7 +1,5 @@
 """The columns that each kind of compiled model gives."""
 
-from typing import Protocol
-
 import numpy as np
 
 from riskbound._conformal.scorer import IntervalScorer
@@ -12,20 +10,7 @@ from riskbound._tables.rows import Rows, band_of
 from riskbound._validation import as_probability
 
 
-class Outputs(Protocol):
-    @property
-    def columns(self) -> tuple[str, ...]: ...
-
-    @property
-    def members(self) -> Members: ...
-
-    @property
-    def chunk_rows(self) -> int: ...
-
-    def score(self, rows: Rows) -> tuple[np.ndarray, ...]: ...
-
-
-class IntervalOutputs(Part, stored_as="interval_outputs"):
+class IntervalOutputs(Part):
     scorer: IntervalScorer
     confidence_level: float
     tolerance: Tolerance | None = None
@@ -55,5 +40,9 @@ class IntervalOutputs(Part, stored_as="interval_outputs"):
             return columns
         band = band_of(self.tolerance, rows, placed.prediction)
         if scorer.scale is None:
-            return *columns, scorer.miscoverage(placed, *band)
-        return *columns, scorer.miscoverage(placed, *band), scorer.risk(placed, *band)
+            return *columns, scorer.scores.miscoverage(placed.centres, *band)
+        return (
+            *columns,
+            scorer.scores.miscoverage(placed.centres, *band),
+            scorer.residuals.outside(placed.centres, *band),
+        )

@@ -10,6 +10,7 @@ from riskbound._kernels.sequences import all_finite
 from riskbound._stats.masses import warn_of_infinite
 from riskbound._tables.frames import count_rows
 from riskbound._tables.rows import chunks, stream_one
+from riskbound._tables.vectors import require_aligned
 from riskbound._types import Floats, Table
 from riskbound._validation import as_floats, as_levels, is_single, refuse
 
@@ -35,11 +36,14 @@ def intervals(scorer: IntervalScorer, X: Table, confidence_level: float | Sequen
 
 def quantiles(scorer: IntervalScorer, X: Table, q: float | Sequence[float]) -> Floats:
     levels = as_levels(q, "q")
-    found = ask(scorer, X, lambda placed: scorer.quantiles(placed, levels), for_residuals=True)
+    found = ask(
+        scorer, X, lambda placed: scorer.residuals.quantiles(placed.centres, levels), for_residuals=True
+    )
     return found[:, 0] if is_single(q) else found
 
 
 def cdf(scorer: IntervalScorer, X: Table, y: ArrayLike) -> Floats:
+    require_aligned(X=X, y=y)
     values, size = as_floats(y, "y"), count_rows(X)
     refuse(np.isnan(values), "y", "missing (NaN)", "Drop those rows.")
     grid = values if values.ndim == 2 else values.reshape(-1, 1)
@@ -52,7 +56,11 @@ def cdf(scorer: IntervalScorer, X: Table, y: ArrayLike) -> Floats:
 
     def question(placed: Placed) -> Floats:
         columns = np.ascontiguousarray(grid[placed.rows.span].T)
-        return np.array([scorer.cdf(placed, column) for column in columns]).reshape(columns.shape).T
+        return (
+            np.array([scorer.residuals.cdf(placed.centres, column) for column in columns])
+            .reshape(columns.shape)
+            .T
+        )
 
     found = ask(scorer, X, question, for_residuals=True)
     return found if values.ndim == 2 else found[:, 0]

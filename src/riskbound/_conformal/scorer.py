@@ -1,19 +1,18 @@
 """Scores rows against a conformal calibration."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from riskbound._conformal.mondrian import Locator, Mondrian, segments_of
+from riskbound._conformal.mondrian import Locator, Mondrian
 from riskbound._error_model.scales import Scale
-from riskbound._format.parts import Part
+from riskbound._format.parts import Part, require
 from riskbound._kernels.masses import Centres
 from riskbound._models.base import Members
 from riskbound._models.folds import FoldModels
 from riskbound._shift.ratios import Ratio
-from riskbound._stats.masses import PointMasses
-from riskbound._tables.labels import Segments
 from riskbound._tables.rows import Rows, rows_per_chunk
 from riskbound._types import Floats
 
@@ -24,10 +23,9 @@ class Placed(NamedTuple):
     rows: Rows
     prediction: Floats
     centres: Centres
-    segments: Segments | None
 
 
-class IntervalScorer(Part, stored_as="intervals"):
+class IntervalScorer(Part):
     model: Members
     """The deployed model."""
     scores: Mondrian
@@ -39,12 +37,19 @@ class IntervalScorer(Part, stored_as="intervals"):
     scale: Scale | None = None
     ratio: Ratio | None = None
     by: Locator | None = None
+    least_spread: float | None = None
+    """Where the residuals are counted in the quantile pair's half-widths, the floor of those."""
 
     def __post_init__(self) -> None:
-        counts = {masses.n_folds for masses in (*self.scores.masses, *self.residuals.masses)}
+        counts = {calibration.masses[0].n_folds for calibration in (self.scores, self.residuals)}
         counts |= {side.count for side in self.quantile_pair or ()}
         if counts != {1 if self.folds is None else self.folds.count} or self.model.size != 1:
             raise ValueError("The calibration's folds do not match its models.")
+        if self.scores.labels != self.residuals.labels or not self.residuals.signed:
+            raise ValueError("The calibration's residuals do not match its scores.")
+        require(not isinstance(self.by, int) or self.by >= 0, "the position of by is negative")
+        if self.least_spread is not None and not (self.quantile_pair and 0 < self.least_spread < math.inf):
+            raise ValueError("A least spread must be positive, and needs quantile models.")
 
     @property
     def members(self) -> Members:
@@ -59,56 +64,26 @@ class IntervalScorer(Part, stored_as="intervals"):
     def place(self, rows: Rows, *, for_residuals: bool = False) -> Placed:
         column = rows.predict(self.model)
         prediction = column[:, 0]
-        if self.quantile_pair is None or for_residuals:
+        scale = None if self.scale is None else self.scale(rows, prediction)
+        if self.quantile_pair is None or (for_residuals and self.least_spread is None):
             lower = upper = column if self.folds is None else self.folds.predict(rows)
         else:
             lower, upper = uncross(*(side.predict(rows) for side in self.quantile_pair))
-        scale = None if self.scale is None else self.scale(rows, prediction)
+            if for_residuals and self.least_spread is not None:
+                lower, spread = centre_and_spread(lower, upper, self.least_spread)
+                upper, scale = lower, spread.mean(axis=1)
         weights = None if self.ratio is None else self.ratio(rows, prediction)
-        segments = None if self.by is None else segments_of(rows, self.by)
-        return Placed(rows, prediction, Centres(lower, upper, scale, weights), segments)
+        segments = None if self.by is None else self.scores.find(rows, self.by)
+        return Placed(rows, prediction, Centres(lower, upper, scale, weights, segments))
 
     def interval(self, placed: Placed, levels: Sequence[float], out: Floats | None = None) -> Floats:
-        if placed.segments is None:
-            intervals = self.scores.masses[0].interval(placed.centres, levels, out)
-        else:
-            everything = np.outer([-np.inf, np.inf], np.ones(len(levels)))
-            intervals = self.scores.ask(
-                lambda masses, centres: masses.interval(centres, levels),
-                placed.segments,
-                everything,
-                placed.centres,
-                out=out,
-            )
+        intervals = self.scores.interval(placed.centres, levels, out)
         return intervals if self.quantile_pair is None else close_if_empty(intervals)
 
-    def miscoverage(self, placed: Placed, lower: Floats, upper: Floats, rule: str = "exact") -> Floats:
-        return self.scores.ask(
-            lambda masses, *rest: masses.miscoverage(*rest, rule),
-            placed.segments,
-            1.0,
-            placed.centres,
-            lower,
-            upper,
-        )
-
-    def risk(self, placed: Placed, lower: Floats, upper: Floats) -> Floats:
-        return self.residuals.ask(PointMasses.outside, placed.segments, 1.0, placed.centres, lower, upper)
-
-    def cdf(self, placed: Placed, values: Floats) -> Floats:
-        return self.residuals.ask(PointMasses.cdf, placed.segments, 0.5, placed.centres, values)
-
-    def quantiles(self, placed: Placed, levels: Sequence[float]) -> Floats:
-        outermost = np.where(np.less(levels, 0.5), -np.inf, np.inf)
-        return self.residuals.ask(
-            lambda masses, centres: masses.quantiles(centres, levels),
-            placed.segments,
-            outermost,
-            placed.centres,
-        )
-
     def explain_infinite(self, level: float) -> str:
-        label, smallest = min(self.scores.by_label.items(), key=lambda item: len(item[1].scores))
+        label, smallest = min(
+            zip(self.scores.labels, self.scores.masses, strict=True), key=lambda item: len(item[1].scores)
+        )
         if self.by is None:
             return smallest.explain_infinite(level)
         return (
@@ -121,6 +96,11 @@ class IntervalScorer(Part, stored_as="intervals"):
 def uncross(first: Floats, second: Floats) -> tuple[Floats, Floats]:
     """Quantile models trained apart can cross. Ordering them is the same rule for every row, so it is valid."""
     return np.minimum(first, second), np.maximum(first, second)
+
+
+def centre_and_spread(lower: Floats, upper: Floats, least_spread: float) -> tuple[Floats, Floats]:
+    """A pair of quantiles as the location and scale of a row's distribution."""
+    return (lower + upper) / 2, np.maximum((upper - lower) / 2, least_spread)
 
 
 def close_if_empty(intervals: Floats) -> Floats:

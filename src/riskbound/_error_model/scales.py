@@ -1,11 +1,12 @@
 """How large a row's error is likely to be."""
 
+import math
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from riskbound._format.parts import Part
+from riskbound._format.parts import Part, require
 from riskbound._models.base import Members
 from riskbound._tables.rows import Rows, call_user, predict_helper
 from riskbound._transforms.encoding import LARGEST_FLOAT32
@@ -14,18 +15,16 @@ from riskbound._types import Floats, Table
 from riskbound._validation import as_scale
 
 
-class Scale(Protocol):
-    def __call__(self, rows: Rows, prediction: Floats) -> Floats:
-        """A positive size for each row."""
-
-
-class ErrorInputs(Part, stored_as="error_inputs"):
+class ErrorInputs(Part):
     """What the error learner sees: the features, the prediction, and hints such as the members' spread."""
 
     features: Features
     centre: float
     unit: float
     """Trees read float32, so labels near 1e9 are first moved to zero and measured in typical errors."""
+
+    def __post_init__(self) -> None:
+        require(math.isfinite(self.centre) and 0 < self.unit < math.inf, "its errors have no unit")
 
     def standardise(self, labels: Floats) -> Floats:
         return (labels - self.centre) / self.unit
@@ -40,13 +39,18 @@ class ErrorInputs(Part, stored_as="error_inputs"):
         return inputs
 
 
-class LearnedScale(Part, stored_as="learned_scale"):
+class LearnedScale(Part):
     """Trees that have learned the square root of held-out errors' size, in the inputs' unit."""
 
     inputs: ErrorInputs
     trees: Members
     floor: float
     power: float = 1.0
+
+    def __post_init__(self) -> None:
+        require(
+            0 < self.floor < math.inf and 0 < self.power <= 2, "its scale has an impossible floor or power"
+        )
 
     def __call__(self, rows: Rows, prediction: Floats) -> Floats:
         return self.of_encoded(rows.encode(self.inputs.features), prediction)
@@ -56,11 +60,14 @@ class LearnedScale(Part, stored_as="learned_scale"):
         return (predict_helper(self.trees, inputs)[:, 0] ** 2 + self.floor) ** self.power * self.inputs.unit
 
 
-class ModelScale(Part, stored_as="model_scale"):
+class ModelScale(Part):
     """The user's model of the absolute error. It may predict zero or less, so it has a floor."""
 
     model: Members
     floor: float
+
+    def __post_init__(self) -> None:
+        require(0 < self.floor < math.inf, "its scale has no floor")
 
     def __call__(self, rows: Rows, prediction: Floats) -> Floats:
         return np.maximum(rows.predict(self.model)[:, 0], self.floor)
@@ -70,4 +77,8 @@ class FunctionScale(Part):
     function: Callable[[Table], Any]
 
     def __call__(self, rows: Rows, prediction: Floats) -> Floats:
-        return as_scale(*call_user(self.function, rows))
+        return as_scale(*call_user(self.function, rows, "scale_estimator"))
+
+
+Scale: TypeAlias = LearnedScale | ModelScale | FunctionScale
+"""Called with rows and their predictions, each gives a positive size for each row."""

@@ -1,6 +1,7 @@
 """What the estimators share: scikit-learn's protocol, and taking in the user's data and model."""
 
 import copy
+import inspect
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -20,12 +21,15 @@ from sklearn.utils.metadata_routing import (
 
 from riskbound._tables.frames import as_table, count_rows
 from riskbound._tables.schema import Schema
+from riskbound._tables.vectors import require_aligned
 from riskbound._training.dataset import Dataset
 from riskbound._training.leakage import TrainingRecord
 from riskbound._training.prefit import require_regressor
 from riskbound._training.trainer import Trainer
 from riskbound._types import Model, Table
-from riskbound._validation import as_finite, as_groups
+from riskbound._validation import as_finite, as_groups, refuse_unused
+
+_SMALLEST_SCALE = 1e-100
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +93,14 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator):
         self._require_fitted()
         return self._schema.match(X, type(self).__name__)
 
+    def _refuse_unused(self, **needs: tuple[object, str]) -> None:
+        """For each option: whether it is in use, and what it would take to use it."""
+        for name, (used, need) in needs.items():
+            if not used:
+                refuse_unused(
+                    name, getattr(self, name), need, inspect.signature(type(self)).parameters[name].default
+                )
+
     def _rng(self) -> np.random.Generator:
         return as_generator(self.random_state)
 
@@ -105,6 +117,9 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator):
             raise ValueError(
                 "A precomputed kernel cannot be split by row. Fit the model first, then calibrate."
             )
+        require_aligned(
+            X=X, y=y, **{name: value for name, value in fit_params.items() if name.endswith("sample_weight")}
+        )
         data = read_dataset(as_table(X), y, groups)
         if np.asarray(y).ndim == 2:
             message = "A column-vector y was passed when a 1d array was expected. It is used as y.ravel()."
@@ -126,7 +141,14 @@ def as_generator(seed: Any) -> np.random.Generator:
 def read_dataset(X: Table, y: ArrayLike | None, groups: ArrayLike | None) -> Dataset:
     if y is None:
         raise ValueError("This requires y to be passed, but the target y is None. Give the rows' labels.")
+    require_aligned(X=X, y=y, groups=groups)
     labels = as_finite(y, "y", count_rows(X))
+    largest = max(labels.max(initial=0), -labels.min(initial=0))
+    if largest and not _SMALLEST_SCALE <= largest <= 1 / _SMALLEST_SCALE:
+        raise ValueError(
+            f"The largest label has a size of {largest:.3g}, so squared errors would leave the range of floats. "
+            "Rescale y so that it lies between 1e-100 and 1e100."
+        )
     if len(labels) == 0:
         raise ValueError("X has no rows (0 samples). Give labelled rows to train or calibrate on.")
     if groups is None:
@@ -136,7 +158,5 @@ def read_dataset(X: Table, y: ArrayLike | None, groups: ArrayLike | None) -> Dat
 
 
 def refuse_fit_params(fit_params: dict[str, Any]) -> None:
-    if fit_params:
-        raise ValueError(
-            f"A FrozenEstimator is not trained, so {list(fit_params)} would go unused. Leave them out."
-        )
+    for name, value in fit_params.items():
+        refuse_unused(name, value, "a model that is trained, which a FrozenEstimator is not")

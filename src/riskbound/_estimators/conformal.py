@@ -1,6 +1,7 @@
 """Prediction intervals around any regressor."""
 
 import copy
+import numbers
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
@@ -25,6 +26,11 @@ from riskbound._training.held_out import HeldOut, Models, predict_all
 from riskbound._training.leakage import TrainingRecord
 from riskbound._training.prefit import is_frozen, needed_columns, own_copy
 from riskbound._types import Floats, Model, Table
+
+_CV_NEEDS = (
+    'method="cv+", or a "normalized" scale that fit learns (for rows in time order use shuffle=False, and for a '
+    "fitted model call calibrate)"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,6 +142,7 @@ class ConformalRegressor(Wrapper):
     def fit(self, X: Table, y: ArrayLike, *, groups: ArrayLike | None = None, **fit_params: Any) -> Self:
         """Train clones of the estimator, then calibrate. No group lies on both sides of any split."""
         method = self._checked_method()
+        self._check_options(trains=not is_frozen(self.estimator))
         with use_threads(self.n_jobs):
             if is_frozen(self.estimator) and method.method == "split":
                 refuse_fit_params(fit_params)
@@ -157,6 +164,7 @@ class ConformalRegressor(Wrapper):
             raise ValueError(
                 f'method="{self.method}" must retrain, and calibrate does not. Call fit, or use "split".'
             )
+        self._check_options(trains=origin is not None)
         with use_threads(self.n_jobs):
             if origin is not None:
                 return self._install(self._refresh(method, origin, X, y, groups))
@@ -228,6 +236,34 @@ class ConformalRegressor(Wrapper):
                 f"by is a {type(self.by).__name__}. Give a column name, or a function X -> labels."
             )
         return Method(**{option.name: getattr(self, option.name) for option in fields(Method)})
+
+    def _check_options(self, trains: bool) -> None:
+        method, score = self.method, self.conformity_score
+        given_scale = self.scale_estimator is not None and (
+            is_frozen(self.scale_estimator) or not hasattr(self.scale_estimator, "fit")
+        )
+        teaches_scale = score == "normalized" and not given_scale
+        self._refuse_unused(
+            cv=(method == "cv+" or (method == "split" and trains and teaches_scale), _CV_NEEDS),
+            n_bootstraps=(method == "bootstrap", 'method="bootstrap"'),
+            calibration_size=(
+                method == "split" and (trains or self.calibration_size == 0),
+                'fit with method="split"',
+            ),
+            shuffle=(
+                method == "split"
+                or teaches_scale
+                or (method == "cv+" and isinstance(self.cv, numbers.Integral)),
+                'method="split", or "cv+" with a number of folds',
+            ),
+            scale_estimator=(score == "normalized", 'conformity_score="normalized"'),
+            quantile_estimators=(score == "quantile", 'conformity_score="quantile"'),
+            quantile_level=(
+                score == "quantile" and self.quantile_estimators is None,
+                'conformity_score="quantile" without quantile_estimators',
+            ),
+            max_refits=(method in ("cv+", "jackknife+"), 'method="cv+" or "jackknife+"'),
+        )
 
     def _adopt(self, method: Method, X: Table, y: ArrayLike, groups: ArrayLike | None) -> _Fit:
         estimator = own_copy(self.estimator)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from riskbound._compiled import CompiledModel
 from riskbound._conformal import queries
 from riskbound._conformal.fit import Method, build_scorer
-from riskbound._conformal.mondrian import By, locate, segments_of, stored_label
+from riskbound._conformal.mondrian import By, locate, segments_of
 from riskbound._conformal.outputs import IntervalOutputs
 from riskbound._conformal.scorer import IntervalScorer, Placed
 from riskbound._estimators.conformal import ConformalRegressor
@@ -21,13 +21,16 @@ from riskbound._risk.report import RiskReport
 from riskbound._shift.drift import drifted_features
 from riskbound._shift.fit import estimate_shift
 from riskbound._shift.ratios import GivenRatio, KnownRatio
-from riskbound._shift.target import TargetSample
+from riskbound._shift.target import TargetSample, stratified_sample
 from riskbound._stats.tolerances import Tolerance, ToleranceLike, as_tolerance
-from riskbound._tables.frames import Name, as_table, count_rows
+from riskbound._tables.frames import Name, as_table, count_rows, take_rows
 from riskbound._tables.labels import Segments, split_rows
 from riskbound._tables.rows import MOST_ROWS, band_of, stream_one, whole
+from riskbound._tables.vectors import require_aligned
 from riskbound._types import Floats, Model, Table
-from riskbound._validation import as_probability
+from riskbound._validation import as_probability, refuse_unused
+
+_MANY_MODELS, _SCORED_ROWS = 1000, 2000
 
 
 class InvCP(ConformalRegressor):
@@ -113,7 +116,7 @@ class InvCP(ConformalRegressor):
             assessment = self._assessment(X, ignore, classifier)
             if assessment.target is None:
                 return assessment.report(tolerance, level, segments)
-            miscoverage = self._miscoverage(self._weighted_as(assessment.target), X, "exact")
+            miscoverage = self._target_miscoverage(X, assessment.target, target_segments)
             return assessment.report(tolerance, level, segments, target_segments, miscoverage)
 
     def risk_curve(
@@ -161,7 +164,9 @@ class InvCP(ConformalRegressor):
             )
 
         def question(placed: Placed) -> Floats:
-            return scorer.risk(placed, *band_of(tolerance, placed.rows, placed.prediction))
+            return scorer.residuals.outside(
+                placed.centres, *band_of(tolerance, placed.rows, placed.prediction)
+            )
 
         with use_threads(self.n_jobs):
             return queries.ask(scorer, self._match(X), question)
@@ -186,6 +191,7 @@ class InvCP(ConformalRegressor):
                 raise ValueError(
                     "With X, by must sort both tables. Give a column name, or a function X -> labels."
                 )
+            require_aligned(**{"the calibration rows": held.data.X, "by": by})
             return split_rows(by, len(held.data)), None
         if held.context is None or by in (self._schema.names or ()):
             position = locate(by, held.data.X)  # a matched array has no names of its own
@@ -201,20 +207,32 @@ class InvCP(ConformalRegressor):
         tolerance = as_tolerance(self.tolerance)
 
         def question(placed: Placed) -> Floats:
-            return scorer.miscoverage(placed, *band_of(tolerance, placed.rows, placed.prediction), rule)
+            return scorer.scores.miscoverage(
+                placed.centres, *band_of(tolerance, placed.rows, placed.prediction), rule
+            )
 
         return queries.ask(scorer, X, question)
 
-    def _weighted_as(self, target: Target) -> IntervalScorer:
-        """The scorer for the very rows whose weights `target` holds."""
+    def _target_miscoverage(self, X: Table, target: Target, segments: Segments | None) -> Floats:
+        """With a model for each calibration row, a target row costs as much as all of those, so a sample stands in."""
         scorer, held = self._calibrated()
-        ratio = KnownRatio(target.own_weights)
-        return build_scorer(
+        scored, stand_in = np.arange(count_rows(X)), None
+        if scorer.folds is not None and scorer.folds.count > _MANY_MODELS and len(scored) > _SCORED_ROWS:
+            scored, stand_in = stratified_sample(target.own_weights, segments, _SCORED_ROWS)
+            X = take_rows(X, scored)
+        ratio = KnownRatio(target.own_weights[scored])
+        weighted = build_scorer(
             self._fit.models, held, signed=self._fit.signed, by=scorer.by, ratio=ratio, weights=target.weights
         )
+        miscoverage = self._miscoverage(weighted, X, "exact")
+        return miscoverage if stand_in is None else miscoverage[stand_in]
 
     def _assessment(self, X: Table, ignore: Sequence[Name], classifier: Model) -> Assessment:
         held = self._calibrated()[1]
+        if X is None or self.likelihood_ratio is not None:
+            need = "estimated weights, so target rows X and no likelihood_ratio"
+            refuse_unused("ignore", ignore if np.size(ignore) else None, need)
+            refuse_unused("classifier", classifier, need)
         target = None if X is None else self._target_of(self._match(X), ignore, classifier)
         return Assessment(
             held.data.y, held.prediction, held.data.X, held.data.groups, self._fit.method.method, target
@@ -236,10 +254,6 @@ class InvCP(ConformalRegressor):
         else:
             ratio = GivenRatio(self.likelihood_ratio)
             target = Target(held.weights_by(ratio), stream_one(X, MOST_ROWS, ratio))
-        unseen = None
-        if scorer.by is not None:
-            unseen = np.zeros(count_rows(X), bool)
-            for label, rows in segments_of(whole(X), scorer.by).items():
-                unseen[rows] = stored_label(label) not in scorer.scores.by_label
+        unseen = None if scorer.by is None else scorer.scores.find(whole(X), scorer.by) < 0
         moved = drifted_features(held.data.X, sample, self._schema, target)
-        return replace(target, features=moved, unseen=unseen)
+        return replace(target, features=moved, unseen=unseen, ignored=sample.ignore)

@@ -26,6 +26,7 @@ from riskbound._training.prefit import is_frozen, needed_columns, own_copy
 from riskbound._types import Flags, Floats, Model, Table
 from riskbound._validation import as_probability, require_choice
 
+_COVERAGE = 0.8
 _TEACHING_SHARE = 0.5  # of the labelled rows, for a model that cannot be retrained
 
 
@@ -43,7 +44,7 @@ class Selection(NamedTuple):
 class _Demands(NamedTuple):
     """The parameters that move the threshold without any training."""
 
-    coverage: float
+    coverage: float | None
     max_risk: float | None
     tolerance: Tolerance | None
     confidence_level: float
@@ -72,7 +73,8 @@ class SelectiveRegressor(Wrapper):
         choice for a fitted model. "doubt_var", "doubt_int", "plugin", "scross" and "conformal_width" are the
         methods of "Model Agnostic Explainable Selective Regression via Uncertainty Estimation".
     coverage
-        The share of rows to accept, at least and on average. Unused with `max_risk`.
+        The share of rows to accept, at least and on average. None is 0.8, or with `max_risk` whatever can be
+        certified. Where both are set and cannot both be met, `max_risk` holds, and a warning says so.
     max_risk, tolerance, confidence_level
         Accept as much as can be certified: with that confidence, accepted rows miss the tolerance at most
         `max_risk` of the time. A tolerance alone makes "auto" rank rows by their chance of a miss.
@@ -110,7 +112,7 @@ class SelectiveRegressor(Wrapper):
         estimator: Model,
         *,
         uncertainty: str = "auto",
-        coverage: float = 0.8,
+        coverage: float | None = None,
         max_risk: float | None = None,
         tolerance: ToleranceLike | None = None,
         confidence_level: float = 0.95,
@@ -142,6 +144,7 @@ class SelectiveRegressor(Wrapper):
         if is_frozen(self.estimator):
             refuse_fit_params(fit_params)
             return self.calibrate(X, y, groups=groups)
+        self._check_options(trains=True)
         with use_threads(self.n_jobs):
             trainer = self._trainer(X, y, groups, fit_params)
             data = trainer.data
@@ -231,10 +234,25 @@ class SelectiveRegressor(Wrapper):
         if self.max_risk is not None and self.tolerance is None:
             raise ValueError("max_risk needs a tolerance, to say what counts as a miss. Give both.")
         return _Demands(
-            as_probability(self.coverage, "coverage", allow_one=True),
+            None if self.coverage is None else as_probability(self.coverage, "coverage", allow_one=True),
             None if self.max_risk is None else as_probability(self.max_risk, "max_risk"),
             None if self.tolerance is None else as_tolerance(self.tolerance),
             as_probability(self.confidence_level, "confidence_level"),
+        )
+
+    def _check_options(self, trains: bool) -> None:
+        folded = self.uncertainty in ("scross", "conformal_width")
+        self._refuse_unused(
+            n_bootstraps=(
+                trains and self.uncertainty in ("auto", "doubt_var", "doubt_int"),
+                'fit with uncertainty="auto", "doubt_var" or "doubt_int"',
+            ),
+            cv=(
+                folded,
+                'uncertainty="scross" or "conformal_width" (for rows in time order use shuffle=False)',
+            ),
+            calibration_size=(trains or self.calibration_size == 0, "a model that fit trains"),
+            confidence_level=(self.tolerance is not None, "a tolerance"),
         )
 
     def _adopt(self, X: Table, y: ArrayLike | None, groups: ArrayLike | None, demands: _Demands) -> Self:
@@ -243,6 +261,7 @@ class SelectiveRegressor(Wrapper):
                 f'uncertainty="{self.uncertainty}" must retrain the model, which calibrate and a FrozenEstimator '
                 'rule out. Call fit with a model that can be cloned, or use "auto".'
             )
+        self._check_options(trains=False)
         estimator, rng = own_copy(self.estimator), self._rng()
         if y is None:
             raise ValueError(
@@ -286,9 +305,13 @@ def _calibrate(selector: Selector, data: Dataset, labelled: bool, demands: _Dema
     if demands.max_risk is not None and demands.tolerance is not None:
         missed = demands.tolerance.misses(data.y, prediction, data.X)
         certificate = ranked.certify(missed, demands.max_risk, demands.confidence_level)
-        if not certificate.certified:
-            warnings.warn(repr(certificate), NothingCertifiedWarning, stacklevel=3)
-    threshold = ranked.threshold(demands.coverage) if certificate is None else certificate.threshold
+        certificate = replace(certificate, wanted_coverage=demands.coverage)
+        if not certificate.certified or certificate.falls_short:
+            kind = UserWarning if certificate.certified else NothingCertifiedWarning
+            warnings.warn(repr(certificate), kind, stacklevel=3)
+    threshold = (
+        ranked.threshold(demands.coverage or _COVERAGE) if certificate is None else certificate.threshold
+    )
     return _Calibration(
         data, labelled, demands, prediction, ranked, Gate(uncertainty, threshold), certificate
     )

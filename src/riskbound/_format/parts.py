@@ -10,29 +10,23 @@ import numpy as np
 class Part:
     """An immutable record that its constructor's arguments describe in full.
 
-    Pickling and the model file keep those arguments and nothing else. So `__post_init__` must check them as
-    if they came from a damaged file, and build whatever follows from them, such as kernels, with `derive`.
-    Declare such attributes with `field(init=False, repr=False)`.
+    Pickling and the model file keep those arguments and nothing else. Loading holds them to their annotations, and
+    `__post_init__` must check the rest as if they came from a damaged file. It builds whatever follows from them,
+    such as kernels, with `_derive`. Declare such attributes with `field(init=False, repr=False)`.
 
-    A subclass that gives `stored_as` can be saved under that name, if its arguments are numbers, text,
-    None, numeric arrays, parts or tuples of those. The name and the arguments are then part of the format,
-    except arguments marked `metadata={"stored": False}`, which load as their default.
+    A part can be saved if the registry lists it, and its arguments are numbers, text, None, numeric arrays, parts or
+    tuples of those. Arguments marked `metadata={"stored": False}` load as their default.
     """
 
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
-    stored_kinds: ClassVar[dict[str, type["Part"]]] = {}
-    stored_as: ClassVar[str | None] = None
 
-    def __init_subclass__(cls, stored_as: str | None = None) -> None:
+    def __init_subclass__(cls) -> None:
         dataclasses.dataclass(cls, frozen=True, eq=False)
-        cls.stored_as = stored_as
-        if stored_as:
-            Part.stored_kinds[stored_as] = cls
 
     def arguments(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.init}
 
-    def derive(self, **values: Any) -> None:
+    def _derive(self, **values: Any) -> None:
         """Set attributes from `__post_init__`."""
         vars(self).update(values)
 
@@ -60,3 +54,9 @@ def require_array(value: Any, name: str, dtype: type, *shape: int | None) -> Non
         and all(size > 0 and wanted in (None, size) for size, wanted in zip(value.shape, shape, strict=True))
     ):
         raise ValueError(f"{name} must be a {np.dtype(dtype).name} array of shape {shape}.")
+
+
+def require(holds: Any, fault: str) -> None:
+    """For what a part's arguments must satisfy."""
+    if not holds:
+        raise ValueError(f"The model is damaged: {fault}.")

@@ -24,15 +24,14 @@ class SortedScores:
     ) -> None: ...
 
 class Masses:
-    def __init__(
-        self, lower: SortedScores, upper: SortedScores, weighted: bool, unit: float, own_factor: float
-    ) -> None: ...
+    def __init__(self, segments: tuple[tuple[SortedScores, SortedScores, bool, float, float], ...]) -> None: ...
     def ends(
         self,
         lower_centres: Floats,
         upper_centres: Floats,
         scales: Floats | None,
         weights: Floats | None,
+        segments: Indices | None,
         levels: Floats,
         out: Floats,
     ) -> None: ...
@@ -42,6 +41,7 @@ class Masses:
         upper_centres: Floats,
         scales: Floats | None,
         weights: Floats | None,
+        segments: Indices | None,
         lower: Floats,
         upper: Floats,
         measure: Measure,

@@ -7,7 +7,7 @@ import numpy as np
 from riskbound._kernels._masses import LEVEL_SLACK, Masses, Measure, SortedScores
 from riskbound._types import Floats, Indices
 
-__all__ = ["LEVEL_SLACK", "Centres", "MassKernel", "Measure"]
+__all__ = ["LEVEL_SLACK", "Centres", "Masses", "Measure", "sort_sides"]
 
 
 class Centres(NamedTuple):
@@ -18,40 +18,19 @@ class Centres(NamedTuple):
     upper: Floats
     scale: Floats | None = None
     weights: Floats | None = None
-
-    def take(self, rows: Indices) -> "Centres":
-        lower = self.lower[rows]
-        scale, weights = (None if values is None else values[rows] for values in (self.scale, self.weights))
-        return Centres(lower, lower if self.upper is self.lower else self.upper[rows], scale, weights)
+    segments: Indices | None = None
+    """Each row's place among several calibrations, or −1 if it has none."""
 
 
-class MassKernel:
-    def __init__(
-        self,
-        lower_scores: Floats,
-        upper_scores: Floats,
-        weights: Floats | None,
-        folds: Indices | None,
-        n_folds: int,
-        own_factor: float,
-    ) -> None:
-        unit = 1.0 if weights is None else float(weights.max())
-        relative = None if weights is None else weights / unit
-        upper = _sort(upper_scores, relative, folds, n_folds)
-        lower = upper if lower_scores is upper_scores else _sort(lower_scores, relative, folds, n_folds)
-        self._masses = Masses(lower, upper, weights is not None, unit, own_factor)
-
-    def ends(self, centres: Centres, levels: Floats, out: Floats | None = None) -> Floats:
-        """(rows, levels): upper ends, and lower ends where a level is negated."""
-        if out is None:
-            out = np.empty((len(centres.upper), len(levels)))
-        self._masses.ends(*centres, levels, out)
-        return out
-
-    def measure(self, centres: Centres, lower: Floats, upper: Floats, measure: Measure) -> Floats:
-        out = np.empty(len(lower))
-        self._masses.measure(*centres, lower, upper, measure, out)
-        return out
+def sort_sides(
+    lower_scores: Floats, upper_scores: Floats, weights: Floats | None, folds: Indices | None, n_folds: int
+) -> tuple[SortedScores, SortedScores, bool, float]:
+    """Both sides, whether they have weights, and the unit that those are counted in."""
+    unit = 1.0 if weights is None else float(weights.max())
+    relative = None if weights is None else weights / unit
+    upper = _sort(upper_scores, relative, folds, n_folds)
+    lower = upper if lower_scores is upper_scores else _sort(lower_scores, relative, folds, n_folds)
+    return lower, upper, weights is not None, unit
 
 
 def _sort(scores: Floats, weights: Floats | None, folds: Indices | None, n_folds: int) -> SortedScores:

@@ -4,11 +4,11 @@ from dataclasses import field
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from riskbound._format.parts import Part
 from riskbound._kernels import _forest_walk
-from riskbound._types import Floats
+from riskbound._types import Array, Floats
 
 MISSING_LEFT = 1
 BY_CATEGORY = 2
@@ -16,27 +16,27 @@ RULES = 4
 LINKS = ("identity", "exp", "logistic", "signed_square")
 MOST_ITEMS = 2**32 - 1  # the kernels count nodes and words in 32 bits
 
-Counts = NDArray[np.int64]
+Counts = Array[np.int64]
 
 
-class Trees(Part, stored_as="trees"):
+class Trees(Part):
     """Member i predicts `link((base[i] + its trees' leaves, added in order) / divisor[i])`.
 
     A tree's nodes are listed level by level, so the children of its k-th split are its nodes 2k + 1 and
     2k + 2. With no child index stored, there is none to get wrong.
     """
 
-    feature: NDArray[np.int32]
+    feature: Array[np.int32]
     """The column that each node reads, or -1 for a leaf."""
     value: Floats
     """A leaf's value, the largest number that goes left, or which set holds the categories that go left."""
-    rule: NDArray[np.uint8]
+    rule: Array[np.uint8]
     """The bits MISSING_LEFT and BY_CATEGORY."""
     node_counts: Counts
     """For each tree."""
     tree_counts: Counts
     """For each member."""
-    set_words: NDArray[np.uint32]
+    set_words: Array[np.uint32]
     """Sets of categories, end to end: code c is bit c % 32 of a set's word c // 32."""
     word_counts: Counts
     """For each set."""
@@ -53,7 +53,7 @@ class Trees(Part, stored_as="trees"):
 
     def __post_init__(self) -> None:
         self._check_types()
-        self.derive(
+        self._derive(
             roots=_checked_starts(self.node_counts, len(self.feature), "nodes"),
             first_tree=_checked_starts(self.tree_counts, len(self.node_counts), "trees"),
             set_starts=_checked_starts(self.word_counts, len(self.set_words), "category sets"),
@@ -69,7 +69,7 @@ class Trees(Part, stored_as="trees"):
             (("value", "base", "divisor"), np.float64),
             (("node_counts", "tree_counts", "word_counts"), np.int64),
         ):
-            self.derive(**{name: checked_array(getattr(self, name), name, dtype, 1) for name in names})
+            self._derive(**{name: checked_array(getattr(self, name), name, dtype, 1) for name in names})
         _require(len(self.feature) == len(self.value) == len(self.rule), "their nodes' lengths differ")
         _require(0 < len(self.base) == len(self.divisor) == len(self.tree_counts), "their members are amiss")
         _require(np.isfinite(self.base).all() and (self.divisor > 0).all(), "a base or divisor is impossible")
@@ -82,6 +82,11 @@ class Trees(Part, stored_as="trees"):
         _require(self.feature.max(initial=0) < self.width, "a feature is out of range")
         _require(self.rule.max(initial=0) < RULES, "a rule is unknown")
         _require(not np.isnan(self.value).any(), "a value is missing")
+        summands = np.append(self.value[self.feature < 0], self.base)
+        _require(
+            np.abs(summands).max() <= np.finfo(np.float32 if self.single else float).max,
+            "a leaf is too large",
+        )
         sets = self.value[self.rule >= BY_CATEGORY]
         _require(((sets >= 0) & (sets < len(self.word_counts))).all(), "a category set does not exist")
 

@@ -1,15 +1,17 @@
 """Moves an ensemble's mean by as much as two small models of our own have proved to help."""
 
+import math
+
 import numpy as np
 
-from riskbound._format.parts import Part, require_array
+from riskbound._format.parts import Part, require, require_array
 from riskbound._kernels.bootstrap import moments
 from riskbound._models.base import Members
 from riskbound._tables.rows import predict_helper
 from riskbound._types import Floats
 
 
-class TrainingRange(Part, stored_as="training_range"):
+class TrainingRange(Part):
     """Each column's mean, and how far below and above it the training rows went."""
 
     mean: Floats
@@ -28,7 +30,7 @@ class TrainingRange(Part, stored_as="training_range"):
         return centred
 
 
-class Correction(Part, stored_as="correction"):
+class Correction(Part):
     """Works on `ErrorInputs` of the features and the mean, and in their unit."""
 
     training_range: TrainingRange
@@ -39,6 +41,12 @@ class Correction(Part, stored_as="correction"):
     boosted_weight: float
     lowest_label: float
     highest_label: float
+
+    def __post_init__(self) -> None:
+        require(
+            math.isfinite(self.boosted_weight) and self.lowest_label <= self.highest_label,
+            "its correction is impossible",
+        )
 
     def __call__(self, inputs: Floats) -> tuple[Floats, Floats]:
         """What to add to the mean, and how far the second opinion lies from it."""

@@ -1,7 +1,7 @@
 """What every group of fitted models offers, and the group that simply calls their `predict`."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from riskbound._types import Floats, Model, Table
 from riskbound._validation import as_vector
 
 
+@runtime_checkable
 class Members(Protocol):
     """Fitted models that predict together."""
 

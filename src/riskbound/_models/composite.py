@@ -67,7 +67,7 @@ class BeforeInverse(_Wrapped):
         return np.ascontiguousarray(labels, dtype=np.float64).reshape(-1, 1)
 
 
-class OnColumns(Part, stored_as="on_columns"):
+class OnColumns(Part):
     """A model that takes only some of the table's columns, or takes them in another order."""
 
     inner: Members
@@ -94,7 +94,7 @@ class OnColumns(Part, stored_as="on_columns"):
         return self.inner.predict_row([values[position] for position in self.positions], self.schema)
 
 
-class SideBySide(Part, stored_as="side_by_side"):
+class SideBySide(Part):
     """Groups of members that cannot share one form."""
 
     groups: tuple[Members, ...]

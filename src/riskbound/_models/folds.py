@@ -5,13 +5,15 @@ from dataclasses import field
 import numpy as np
 
 from riskbound._format.parts import Part, require_array
-from riskbound._kernels.bootstrap import out_of_bag_means
+from riskbound._kernels.bootstrap import moments, out_of_bag_means
 from riskbound._models.base import Members
+from riskbound._models.linear import LinearMembers
+from riskbound._models.neighbours import NeighbourMembers
 from riskbound._tables.rows import Rows, rows_per_chunk
-from riskbound._types import Bits, Floats
+from riskbound._types import Bits, Floats, Indices
 
 
-class FoldModels(Part, stored_as="fold_models"):
+class FoldModels(Part):
     """For each fold, the model that did not see it.
 
     With `absent`, the members are a bootstrap ensemble, each calibration row is a fold, and its model is the
@@ -26,7 +28,7 @@ class FoldModels(Part, stored_as="fold_models"):
     def __post_init__(self) -> None:
         if self.absent is not None:
             require_array(self.absent, "absent", np.uint8, None, -(-self.members.size // 8))
-            self.derive(_counts=np.bitwise_count(self.absent).sum(axis=1, dtype=np.float64))
+            self._derive(_counts=np.bitwise_count(self.absent).sum(axis=1, dtype=np.float64))
             if not self._counts.all():
                 raise ValueError("Every calibration row must be out of bag for some member.")
 
@@ -43,3 +45,11 @@ class FoldModels(Part, stored_as="fold_models"):
         return (
             predictions if self.absent is None else out_of_bag_means(predictions, self.absent, self._counts)
         )
+
+    def predict_by(self, rows: Rows, folds: Indices) -> Floats:
+        """Each row's prediction by the model of one fold. The jackknife has too many to ask them all."""
+        if self.absent is not None:
+            return moments(rows.predict(self.members), self.absent[folds])[0]
+        if isinstance(self.members, LinearMembers | NeighbourMembers):
+            return self.members.predict_by(rows.table, folds)
+        return np.take_along_axis(rows.predict(self.members), folds[:, np.newaxis], axis=1)[:, 0]

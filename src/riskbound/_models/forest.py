@@ -18,8 +18,8 @@ from riskbound._types import Floats, Indices, Table
 DENSE_CELLS = 1 << 22  # of a sparse matrix that are written out at once
 
 
-class ForestMembers(Part, stored_as="forest_members"):
-    intake: InputRules
+class ForestMembers(Part):
+    input_rules: InputRules
     trees: Trees
     origin: str
     """The name of the models' class."""
@@ -30,13 +30,13 @@ class ForestMembers(Part, stored_as="forest_members"):
 
     def __post_init__(self) -> None:
         if not (
-            isinstance(self.intake, InputRules)
+            isinstance(self.input_rules, InputRules)
             and isinstance(self.trees, Trees)
             and isinstance(self.origin, str)
-            and self.intake.encoding.width == self.trees.width
+            and self.input_rules.encoding.width == self.trees.width
         ):
             raise ValueError("The model is damaged: its trees do not fit its columns.")
-        self.derive(_forest=Forest(self.trees))
+        self._derive(_forest=Forest(self.trees))
 
     @property
     def size(self) -> int:
@@ -49,16 +49,16 @@ class ForestMembers(Part, stored_as="forest_members"):
     def predict(self, X: Table) -> Floats:
         if sparse.issparse(X):
             return self._predict_sparse(X.tocsr())
-        return self._forest.predict(self.intake.matrix(X))
+        return self._forest.predict(self.input_rules.matrix(X))
 
     def predict_row(self, values: Sequence[Any], schema: Schema) -> Floats:
-        return self._forest.predict(self.intake.row(values, schema))
+        return self._forest.predict(self.input_rules.row(values, schema))
 
     def _predict_sparse(self, X: Table) -> Floats:
         columns, forest = self._narrow_form
         step = max(1, DENSE_CELLS // len(columns))
         chunks = (X[start : start + step] for start in range(0, max(1, X.shape[0]), step))
-        return np.vstack([forest.predict(self.intake.dense(chunk, columns)) for chunk in chunks])
+        return np.vstack([forest.predict(self.input_rules.dense(chunk, columns)) for chunk in chunks])
 
     @cached_property
     def _narrow_form(self) -> tuple[Indices, Forest]:

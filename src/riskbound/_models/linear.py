@@ -14,12 +14,12 @@ from riskbound._tables.frames import as_table
 from riskbound._tables.schema import Schema
 from riskbound._transforms.encoding import Encoding
 from riskbound._transforms.input_rules import require_two_dimensions, require_within
-from riskbound._types import Floats, Table
+from riskbound._types import Floats, Indices, Table
 
 LARGEST_FLOAT = float(np.finfo(np.float64).max)
 
 
-class LinearMembers(Part, stored_as="linear_members"):
+class LinearMembers(Part):
     weights: Floats
     """(features, members)."""
     intercepts: Floats
@@ -39,7 +39,7 @@ class LinearMembers(Part, stored_as="linear_members"):
             raise ValueError("The model is damaged: a coefficient is not finite.")
         if not (isinstance(self.origin, str) and isinstance(self.log_link, bool)):
             raise ValueError("The model is damaged: its origin or link is unknown.")
-        self.derive(_product=Product(weights, intercepts), _encoding=Encoding((None,) * len(weights)))
+        self._derive(_product=Product(weights, intercepts), _encoding=Encoding((None,) * len(weights)))
 
     @property
     def size(self) -> int:
@@ -55,7 +55,13 @@ class LinearMembers(Part, stored_as="linear_members"):
         return self._multiply_sparse(X) if sparse.issparse(X) else self._multiply(self._encoding.matrix(X))
 
     def predict_row(self, values: Sequence[Any], schema: Schema) -> Floats:
-        return self._multiply(self._encoding.row(values))
+        return self._multiply(self._encoding.row(values, schema.names))
+
+    def predict_by(self, X: Table, members: Indices) -> Floats:
+        """Row i's prediction by member `members[i]`."""
+        weights = self.weights[:, members].T
+        terms = X.multiply(weights) if sparse.issparse(X) else self._encoding.matrix(X) * weights
+        return self._linked(np.ravel(terms.sum(axis=1)) + self.intercepts[members])
 
     def _multiply(self, matrix: np.ndarray) -> Floats:
         sums, all_finite = self._product.predict(matrix)

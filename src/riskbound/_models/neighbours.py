@@ -41,10 +41,10 @@ class NeighbourMembers(Part):
     def predict_row(self, values: Sequence[Any], schema: Schema) -> Floats:
         return self.predict(schema.table_of(values))
 
-    def held_out(self, X: Table) -> Floats:
-        """The diagonal of `predict` on the training rows. One with many duplicates may not find itself."""
+    def predict_by(self, X: Table, members: Indices) -> Floats:
+        """Row i's prediction by member `members[i]`."""
         neighbours, without = self._search(X)
-        rows, places = np.nonzero(neighbours == np.arange(self.size)[:, None])
+        rows, places = np.nonzero(neighbours == members[:, None])
         predictions = without[:, -1].copy()
         predictions[rows] = without[rows, places]
         return predictions

@@ -1,19 +1,23 @@
 """Intervals that follow a drifting stream: "Adaptive Conformal Inference Under Distribution Shift"."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from riskbound._compiled import CompiledModel
+from riskbound._conformal.mondrian import labels_of, segments_of
 from riskbound._conformal.scorer import close_if_empty
+from riskbound._online.lock import Lock
 from riskbound._stats.masses import conformal_rank
 from riskbound._stats.scores import two_sided_scores
 from riskbound._stats.tolerances import is_outside
 from riskbound._tables.frames import count_rows
-from riskbound._tables.rows import Rows, stream
+from riskbound._tables.labels import LabelIndex
+from riskbound._tables.rows import Rows, stream, whole
+from riskbound._tables.vectors import require_aligned
 from riskbound._types import Floats, Table
-from riskbound._validation import as_finite, as_intervals, as_probability
+from riskbound._validation import as_finite, as_intervals, as_probability, as_rows
 
 _LARGEST_STEP = 0.25  # for a whole batch; beyond it the level would overshoot from one batch to the next
 
@@ -28,8 +32,8 @@ class AdaptiveIntervals:
     Parameters
     ----------
     model
-        A calibrated `ConformalRegressor` or `InvCP`, or its compiled model. Its score is used, pooled over
-        `by` and unweighted, since the stream itself now shows the shift.
+        A calibrated `ConformalRegressor` or `InvCP`, or its compiled model. Its score is used unweighted,
+        since the stream itself now shows the shift. With `by`, each segment has its own level and scores.
     step
         How far each label moves the level.
     window
@@ -45,45 +49,79 @@ class AdaptiveIntervals:
         self.confidence_level = as_probability(confidence_level, "confidence_level")
         self.step = as_probability(step, "step")
         self.window = window
-        self.level = self.confidence_level
         self.n = self.misses = 0
-        masses = self.model.scorer.scores.masses
-        scores = np.concatenate([np.abs(part.scores) if part.signed else part.scores for part in masses])
-        self._remember(scores[np.linspace(0, len(scores) - 1, min(window, len(scores))).astype(int)])
+        self._lock = Lock()
+        calibration = self.model.scorer.scores
+        self._index = LabelIndex(calibration.labels)
+        self._segments = [
+            _Segment.of(
+                self.confidence_level, _thinned(np.abs(part.scores) if part.signed else part.scores, window)
+            )
+            for part in calibration.masses
+        ]
+
+    @property
+    def level(self) -> float:
+        """The working level; with `by`, the mean over the segments."""
+        return float(np.mean([segment.level for segment in self._segments]))
 
     @property
     def coverage(self) -> float:
         """The share of labels so far that their interval covered."""
-        return 1 - self.misses / self.n if self.n else np.nan
+        with self._lock:
+            return 1 - self.misses / self.n if self.n else np.nan
 
     def predict_interval(self, X: Table) -> Floats:
         """(rows, 2), at the current working level."""
-        return self._widen(*self._place(self.model.schema.match(X)))
+        X = self.model.schema.match(X)
+        lower, upper, scale = self._place(X)
+        if (by := self.model.scorer.by) is None:
+            return _widen(lower, upper, scale * self._segments[0].margin)
+        labels, places = labels_of(whole(X), by)
+        margins = [np.inf if at < 0 else self._segments[at].margin for at in self._index.find_all(labels)]
+        return _widen(lower, upper, scale * np.array(margins)[places])
 
     def update(self, X: Table, y: ArrayLike, *, issued: ArrayLike | None = None) -> Self:
         """Learn from labelled rows. If the labels come late, pass the intervals that were `issued` for them."""
-        X = self.model.schema.match(X)
-        y = as_finite(np.atleast_1d(y), "y", count_rows(X))
+        require_aligned(X=X, y=y, issued=issued)
+        X, by = self.model.schema.match(X), self.model.scorer.by
+        y = as_finite(as_rows(y), "y", count_rows(X))
         lower, upper, scale = self._place(X)
-        intervals = self._widen(lower, upper, scale) if issued is None else as_intervals(issued, len(y))
-        misses = int(np.count_nonzero(is_outside(y, intervals[:, 0], intervals[:, 1])))
-        step = min(self.step, _LARGEST_STEP / max(len(y), 1))
-        self.level = max(0.0, self.level + step * (misses - len(y) * (1 - self.confidence_level)))
-        self.n, self.misses = self.n + len(y), self.misses + misses
-        self._remember(np.concatenate([self._scores, two_sided_scores(y, lower, upper, scale)]))
+        given = None if issued is None else as_intervals(issued, len(y))
+        if given is not None and given.ndim != 2:
+            raise ValueError(f"issued has shape {given.shape}. Give the intervals of one level: (rows, 2).")
+        scores = two_sided_scores(y, lower, upper, scale)
+        segments = {None: np.arange(len(y))} if by is None else segments_of(whole(X), by)
+        with self._lock:
+            for label, rows in segments.items():
+                segment = self._segments[place := self._place_of(label)]
+                ends = (
+                    _widen(lower[rows], upper[rows], scale[rows] * segment.margin)
+                    if given is None
+                    else given[rows]
+                )
+                misses = int(np.count_nonzero(is_outside(y[rows], *ends.T)))
+                step = min(self.step, _LARGEST_STEP / max(len(rows), 1))
+                level = max(0.0, segment.level + step * (misses - len(rows) * (1 - self.confidence_level)))
+                self._segments[place] = _Segment.of(
+                    level, np.append(segment.scores, scores[rows])[-self.window :]
+                )
+                self.n, self.misses = self.n + len(rows), self.misses + misses
         return self
 
-    def _remember(self, scores: Floats) -> None:
-        self._scores = scores[-self.window :].copy()
-        rank = conformal_rank(self.level, len(self._scores))
-        self._margin = np.partition(self._scores, rank - 1)[rank - 1] if rank <= len(self._scores) else np.inf
+    def _place_of(self, label: Any) -> int:
+        """A new segment starts with no scores, so its intervals are infinite until it has enough labels."""
+        if (place := self._index.find(label)) >= 0:
+            return place
+        self._segments.append(_Segment.of(self.confidence_level, np.empty(0)))
+        return self._index.add(label)
 
     def _place(self, X: Table) -> Any:
         scorer = self.model.scorer
 
         def ends_and_scale(rows: Rows) -> tuple[Floats, Floats, Floats]:
             placed = scorer.place(rows)
-            lower, upper, scale, _ = placed.centres
+            lower, upper, scale, *_ = placed.centres
             scale = np.ones(len(lower)) if scale is None else scale
             if scorer.quantile_pair is None:
                 return placed.prediction, placed.prediction, scale
@@ -91,5 +129,24 @@ class AdaptiveIntervals:
 
         return stream(X, scorer.chunk_rows, ends_and_scale)
 
-    def _widen(self, lower: Floats, upper: Floats, scale: Floats) -> Floats:
-        return close_if_empty(np.column_stack([lower - scale * self._margin, upper + scale * self._margin]))
+
+class _Segment(NamedTuple):
+    level: float
+    scores: Floats
+    """The latest ones."""
+    margin: float
+
+    @classmethod
+    def of(cls, level: float, scores: Floats) -> "_Segment":
+        rank = conformal_rank(level, len(scores))
+        return cls(
+            level, scores.copy(), np.partition(scores, rank - 1)[rank - 1] if rank <= len(scores) else np.inf
+        )
+
+
+def _thinned(scores: Floats, most: int) -> Floats:
+    return scores[np.linspace(0, len(scores) - 1, min(most, len(scores))).astype(int)]
+
+
+def _widen(lower: Floats, upper: Floats, margin: Floats) -> Floats:
+    return close_if_empty(np.column_stack([lower - margin, upper + margin]))

@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riskbound._format import file
-from riskbound._format.parts import Part, require_array
+from riskbound._format.parts import Part, require, require_array
 from riskbound._kernels.sequences import bet_on_change
+from riskbound._online.lock import Lock
 from riskbound._risk.wording import level_text, percent
-from riskbound._stats.tolerances import Tolerance, ToleranceLike, as_tolerance
-from riskbound._types import Floats, Table
-from riskbound._validation import as_finite, as_probability
+from riskbound._stats.tolerances import Tolerance, ToleranceLike, as_tolerance, require_reader_of
+from riskbound._types import Flags, Floats, Table
+from riskbound._validation import as_labelled, as_probability, as_rows
 
 _ODDS_RATIOS = np.array([1.2, 1.5, 2.0, 3.0, 5.0, 10.0, 30.0])  # the rises that the alarm bets on
 _HORIZON = 2000.0  # half its stake is on a rise before this label, the rest on a later one
@@ -30,7 +31,7 @@ class History(NamedTuple):
     upper: Floats
 
 
-class _State(Part, stored_as="monitor"):
+class MonitorState(Part):
     tolerance: Tolerance
     max_risk: float
     confidence_level: float
@@ -47,6 +48,34 @@ class _State(Part, stored_as="monitor"):
         as_probability(self.confidence_level, "confidence_level")
         require_array(self.wealth, "wealth", np.float64, len(_ODDS_RATIOS))
         require_array(self.checkpoints, "checkpoints", np.float64, self.n // self.stride + 1)
+        counts = np.concatenate([[0], self.checkpoints, [self.misses, self.n, 2**53]])
+        require(
+            (np.diff(counts) >= 0).all() and 0 < self.stride <= max(self.n, 1), "its counts are impossible"
+        )
+        require((self.wealth >= 0).all() and 0 <= (self.alarm_at or 0) <= self.n, "its bets are impossible")
+
+    def after(self, missed: Flags) -> Self:
+        wealth, alarm_at = self.wealth, self.alarm_at
+        if alarm_at is None:
+            on_hit = 1 / (1 + self.max_risk * (_ODDS_RATIOS - 1))
+            payoffs, goal = np.array([on_hit, on_hit * _ODDS_RATIOS]), 1 / (1 - self.confidence_level)
+            wealth, row = bet_on_change(missed, payoffs, wealth, self.n, _HORIZON, goal)
+            alarm_at = None if row is None else self.n + row + 1
+        n, stride = self.n + len(missed), self.stride
+        while n // stride >= _CHECKPOINTS:
+            stride *= 2
+        fresh = np.cumsum(missed, dtype=np.float64)[stride - 1 - self.n % stride :: stride] + self.misses
+        checkpoints: np.ndarray = np.concatenate([self.checkpoints[:: stride // self.stride], fresh])
+        misses = self.misses + int(np.count_nonzero(missed))
+        return replace(
+            self,
+            wealth=wealth,
+            checkpoints=checkpoints,
+            stride=stride,
+            n=n,
+            misses=misses,
+            alarm_at=alarm_at,
+        )
 
 
 class RiskMonitor:
@@ -64,40 +93,22 @@ class RiskMonitor:
     """
 
     def __init__(self, tolerance: ToleranceLike, *, max_risk: float, confidence_level: float = 0.95) -> None:
-        self._state = _State(
+        self._state = MonitorState(
             as_tolerance(tolerance),
             as_probability(max_risk, "max_risk"),
             as_probability(confidence_level, "confidence_level"),
             np.zeros(len(_ODDS_RATIOS)),
             np.zeros(1),
         )
+        self._lock = Lock()
 
     def update(self, y_true: ArrayLike, y_pred: ArrayLike, *, X: Table = None) -> Self:
         """Add one label or a batch, in the order of the predictions. `X` is for a tolerance function."""
-        state = self._state
-        y_true = as_finite(np.atleast_1d(y_true), "y_true")
-        missed = state.tolerance.misses(y_true, as_finite(np.atleast_1d(y_pred), "y_pred", len(y_true)), X)
-        wealth, alarm_at = state.wealth, state.alarm_at
-        if alarm_at is None:
-            on_hit = 1 / (1 + state.max_risk * (_ODDS_RATIOS - 1))
-            payoffs, goal = np.array([on_hit, on_hit * _ODDS_RATIOS]), 1 / (1 - state.confidence_level)
-            wealth, row = bet_on_change(missed, payoffs, wealth, state.n, _HORIZON, goal)
-            alarm_at = None if row is None else state.n + row + 1
-        n, stride = state.n + len(missed), state.stride
-        while n // stride >= _CHECKPOINTS:
-            stride *= 2
-        fresh = np.cumsum(missed, dtype=np.float64)[stride - 1 - state.n % stride :: stride] + state.misses
-        checkpoints: np.ndarray = np.concatenate([state.checkpoints[:: stride // state.stride], fresh])
-        misses = state.misses + int(np.count_nonzero(missed))
-        self._state = replace(
-            state,
-            wealth=wealth,
-            checkpoints=checkpoints,
-            stride=stride,
-            n=n,
-            misses=misses,
-            alarm_at=alarm_at,
-        )
+        y_true, y_pred = as_labelled(as_rows(y_true), as_rows(y_pred), X=X)
+        require_reader_of(X, [tolerance := self._state.tolerance])
+        missed = tolerance.misses(y_true, y_pred, X)
+        with self._lock:
+            self._state = self._state.after(missed)
         return self
 
     @property
@@ -113,7 +124,8 @@ class RiskMonitor:
     @property
     def upper(self) -> float:
         """A bound on the mean miss probability of all rows so far. For a recent rise, see `alarm`."""
-        return _anytime_upper(self.n, self.misses, self.confidence_level)
+        state = self._state
+        return _anytime_upper(state.n, state.misses, state.confidence_level)
 
     @property
     def certified(self) -> bool:
@@ -123,7 +135,8 @@ class RiskMonitor:
     @property
     def risk(self) -> float:
         """The estimated miss rate so far, (misses + 1) / (n + 1)."""
-        return (self.misses + 1) / (self.n + 1)
+        state = self._state
+        return (state.misses + 1) / (state.n + 1)
 
     @property
     def n(self) -> int:
@@ -156,7 +169,7 @@ class RiskMonitor:
     @classmethod
     def load(cls, path: str | Path) -> Self:
         monitor = cls.__new__(cls)
-        monitor._state = file.load(path, _State)
+        monitor._state, monitor._lock = file.load(path, MonitorState), Lock()
         return monitor
 
     def __repr__(self) -> str:

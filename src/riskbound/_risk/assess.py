@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike
 from riskbound._risk.assessment import Assessment, Target
 from riskbound._risk.curve import RiskCurve
 from riskbound._risk.report import RiskReport
-from riskbound._stats.tolerances import ToleranceLike, as_tolerance
+from riskbound._stats.tolerances import ToleranceLike, as_tolerance, require_reader_of
 from riskbound._tables.labels import split_rows
+from riskbound._tables.vectors import require_aligned
 from riskbound._types import Table
 from riskbound._validation import as_calibration_weights, as_groups, as_held_out, as_target_weights
 
@@ -43,7 +44,9 @@ def assess(
     X
         The rows, for a tolerance function that needs them.
     """
-    assessment = _assessment(y_true, y_pred, weights, target_weights, groups, X)
+    require_aligned(target_weights=target_weights, target_by=target_by)
+    require_reader_of(X, [tolerance := as_tolerance(tolerance)])
+    assessment = _assessment(y_true, y_pred, weights, target_weights, groups, X, by)
     segments = None if by is None else split_rows(by, len(assessment.y_true))
     target_segments = None
     if target_by is not None:
@@ -52,7 +55,7 @@ def assess(
                 "target_by sorts target_weights into the segments of by. Give those two as well."
             )
         target_segments = split_rows(target_by, len(assessment.target.own_weights), "target_by")
-    return assessment.report(as_tolerance(tolerance), confidence_level, segments, target_segments)
+    return assessment.report(tolerance, confidence_level, segments, target_segments)
 
 
 def risk_curve(
@@ -67,6 +70,7 @@ def risk_curve(
     X: Table = None,
 ) -> RiskCurve:
     """The risk and its bound at each of several tolerances. The other arguments are those of `assess`."""
+    require_reader_of(X, tolerances := list(map(as_tolerance, tolerances)))
     return _assessment(y_true, y_pred, weights, target_weights, groups, X).curve(tolerances, confidence_level)
 
 
@@ -77,8 +81,9 @@ def _assessment(
     target_weights: ArrayLike | None,
     groups: ArrayLike | None,
     X: Table,
+    by: ArrayLike | None = None,
 ) -> Assessment:
-    y_true, y_pred = as_held_out(y_true, y_pred)
+    y_true, y_pred = as_held_out(y_true, y_pred, weights=weights, by=by, groups=groups, X=X)
     own_weights, target = as_target_weights(target_weights, weights is not None), None
     if weights is not None and own_weights is not None:
         target = Target(as_calibration_weights(weights, "weights", len(y_true)), own_weights)

@@ -14,7 +14,8 @@ from riskbound._shift.overlap import DriftedFeature, describe_shift
 from riskbound._stats.masses import PointMasses
 from riskbound._stats.tally import EstimatedTally, Tally
 from riskbound._stats.tolerances import Relative, Tolerance, ToleranceLike, as_tolerance, is_outside
-from riskbound._tables.labels import Segments
+from riskbound._tables.frames import Name
+from riskbound._tables.labels import LabelIndex, Segments
 from riskbound._types import Flags, Floats, Indices, Table
 from riskbound._validation import as_probability
 
@@ -34,6 +35,7 @@ class Target:
     features: tuple[DriftedFeature, ...] = ()
     unseen: Flags | None = None
     """Target rows that count as misses whatever their weight."""
+    ignored: tuple[Name, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,12 +72,12 @@ class Assessment:
         tally, report = report_of(_ALL_ROWS, _ALL_ROWS, 1)
         if self.target is not None:
             shift = describe_shift(tally, self.target.weights, self.target.own_weights, self.target.features)
-            report = replace(report, shift=shift)
+            report = replace(report, shift=replace(shift, ignored=self.target.ignored))
         if segments is not None:
             wanted: dict[Any, Any] = target_segments or dict.fromkeys(segments, self._heaviest_target_row())
+            known, ours = LabelIndex(segments), [*segments.values(), _NO_ROWS]
             parts = [
-                (key, report_of(segments.get(key, _NO_ROWS), rows, len(wanted))[1])
-                for key, rows in wanted.items()
+                (key, report_of(ours[known.find(key)], rows, len(wanted))[1]) for key, rows in wanted.items()
             ]
             report = replace(report, _segments=tuple(parts))
         return report

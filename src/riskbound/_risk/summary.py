@@ -1,18 +1,57 @@
 """Risk assessment for labelled rows that lie in many partitions."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from riskbound._risk.population import Population
 from riskbound._risk.report import RiskReport
 from riskbound._stats.tally import Tally
-from riskbound._stats.tolerances import Absolute, Tolerance, ToleranceLike, as_tolerance
+from riskbound._stats.tolerances import (
+    Absolute,
+    CustomBand,
+    Tolerance,
+    ToleranceLike,
+    as_tolerance,
+    require_reader_of,
+)
 from riskbound._tables.labels import split_rows
 from riskbound._types import Floats, Table
-from riskbound._validation import as_finite, as_groups, as_probability, as_target_weights, as_weights
+from riskbound._validation import (
+    as_groups,
+    as_labelled,
+    as_probability,
+    as_target_weights,
+    as_weights,
+)
+
+
+class _Tallies(NamedTuple):
+    overall: Tally
+    segments: dict[Any, Tally] | None
+
+    @classmethod
+    def merge(cls, parts: Sequence["_Tallies"]) -> "_Tallies":
+        overall = Tally.merge([part.overall for part in parts])
+        if parts[0].segments is None:
+            return cls(overall, None)
+        labelled = [item for part in parts for item in (part.segments or {}).items()]
+        alike = split_rows(np.fromiter((label for label, _ in labelled), object), len(labelled))
+        return cls(
+            overall, {key: Tally.merge([labelled[at][1] for at in places]) for key, places in alike.items()}
+        )
+
+    @property
+    def size(self) -> int:
+        return (
+            1
+            + len(self.segments or ())
+            + (0 if self.overall.groups is None else len(self.overall.groups.ids))
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,20 +60,19 @@ class RiskSummary:
 
     tolerance: Tolerance
     weighted: bool
-    overall: Tally
-    segments: dict[Any, Tally] | None
+    _parts: tuple[_Tallies, ...]
+    _size: int
 
     def __add__(self, other: "RiskSummary") -> "RiskSummary":
         if self._settings() != other._settings():
             raise ValueError(
                 "These summaries differ in tolerance, weights, by or groups. Make them all alike."
             )
-        segments = None
-        if self.segments is not None and other.segments is not None:
-            segments = dict(self.segments)
-            for label, tally in other.segments.items():
-                segments[label] = segments[label] + tally if label in segments else tally
-        return replace(self, overall=self.overall + other.overall, segments=segments)
+        parts, size = self._parts + other._parts, self._size + other._size
+        if size >= 2 * parts[0].size:  # merging only after the size has doubled keeps a long sum linear
+            parts = (_Tallies.merge(parts),)
+            size = parts[0].size
+        return replace(self, _parts=parts, _size=size)
 
     def __radd__(self, other: int) -> "RiskSummary":
         return self if other == 0 else NotImplemented  # where `sum` starts
@@ -48,7 +86,8 @@ class RiskSummary:
         """
         level = as_probability(confidence_level, "confidence_level")
         own_weights = as_target_weights(target_weights, self.weighted)
-        if self.overall.total == 0:
+        overall, segments = _Tallies.merge(self._parts)
+        if overall.total == 0:
             raise ValueError("The summaries hold no calibration row with any weight. Add labelled rows.")
         symmetric = isinstance(self.tolerance, Absolute) and self.tolerance.below == self.tolerance.above
 
@@ -57,17 +96,18 @@ class RiskSummary:
             population = Population(own_weights, "given" if self.weighted else None)
             return population.report(tally, self.tolerance, level, mean, among=among)
 
-        report = report_of(self.overall, own_weights, 1)
-        if self.segments is None:
+        report = report_of(overall, own_weights, 1)
+        if segments is None:
             return report
         heaviest = None if own_weights is None else own_weights.max(keepdims=True)  # any segment may hold it
-        parts = ((key, report_of(part, heaviest, len(self.segments))) for key, part in self.segments.items())
+        parts = ((key, report_of(part, heaviest, len(segments))) for key, part in segments.items())
         return replace(report, _segments=tuple(parts))
 
     def _settings(self) -> tuple[Any, ...]:
         # A function that crossed between processes is no longer the same object, but keeps its name.
-        band = self.tolerance if self.tolerance.stored_as else str(self.tolerance)
-        return band, self.weighted, self.segments is None, self.overall.groups is None
+        band = str(self.tolerance) if isinstance(self.tolerance, CustomBand) else self.tolerance
+        overall, segments = self._parts[0]
+        return band, self.weighted, segments is None, overall.groups is None
 
 
 def summarize(
@@ -81,9 +121,10 @@ def summarize(
     X: Table = None,
 ) -> RiskSummary:
     """One partition's part of `assess`. Segments and groups may span partitions, and a partition may be empty."""
-    y_true = as_finite(y_true, "y_true")
+    y_true, y_pred = as_labelled(y_true, y_pred, weights=weights, by=by, groups=groups, X=X)
     size, tolerance = len(y_true), as_tolerance(tolerance)
-    missed = tolerance.misses(y_true, as_finite(y_pred, "y_pred", size), X)
+    require_reader_of(X, [tolerance])
+    missed = tolerance.misses(y_true, y_pred, X)
     ratios = None if weights is None else as_weights(weights, "weights", size)
     ids, codes = (None, None) if groups is None else as_groups(groups, size)
 
@@ -96,4 +137,5 @@ def summarize(
         )
 
     segments = None if by is None else {label: tally(rows) for label, rows in split_rows(by, size).items()}
-    return RiskSummary(tolerance, ratios is not None, tally(slice(None)), segments)
+    tallies = _Tallies(tally(slice(None)), segments)
+    return RiskSummary(tolerance, ratios is not None, (tallies,), tallies.size)

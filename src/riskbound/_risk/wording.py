@@ -64,6 +64,11 @@ def assumptions(report: RiskReport) -> list[str]:
             f"The weights {origin}. They correct for a different mix of inputs, and cannot see a change in "
             "how the outcome depends on those inputs."
         )
+    if report.shift is not None and report.shift.ignored:
+        sentences.append(
+            f"Any shift in {', '.join(map(repr, report.shift.ignored))} was ignored on request. That is right only if "
+            "those columns say nothing about the errors, which was not checked."
+        )
     return sentences
 
 

@@ -8,7 +8,7 @@ from riskbound._selective.uncertainty import Uncertainty
 from riskbound._tables.rows import Rows, rows_per_chunk
 
 
-class Gate(Part, stored_as="gate"):
+class Gate(Part):
     """Accepts the rows whose uncertainty is at most the threshold."""
 
     uncertainty: Uncertainty

@@ -32,11 +32,23 @@ class Certificate:
     confidence_level: float
     alternative: "Certificate | None" = None
     """Where nothing is certified, the lowest risk that would have been."""
+    wanted_coverage: float | None = None
+    """The gate's `coverage`, if it has one as well."""
+
+    @property
+    def falls_short(self) -> bool:
+        """Whether `max_risk` leaves fewer rows than `wanted_coverage` asks for."""
+        return self.coverage < (self.wanted_coverage or 0)
 
     def __repr__(self) -> str:
         promise = f"a risk of {percent(self.max_risk)} with {level_text(self.confidence_level)} confidence"
         if self.certified:
-            return f"Accepting about {self.coverage:.0%} of rows is certified at {promise}."
+            conflict = (
+                f" So coverage={self.wanted_coverage} and max_risk={self.max_risk:g} cannot both be met, and the "
+                "gate keeps to max_risk. Lower coverage, raise max_risk, or widen the tolerance."
+            )
+            finding = f"Accepting about {self.coverage:.0%} of rows is certified at {promise}."
+            return finding + conflict * self.falls_short
         refusal = f"No share of rows can be certified at {promise}, so none is accepted."
         if self.alternative is None:
             return f"{refusal} No higher risk could be either: label more rows, or widen the tolerance."

@@ -1,6 +1,6 @@
 """The scores by which a gate ranks rows. Each gives a prediction, and an uncertainty that is low for safe rows."""
 
-from typing import Protocol
+from typing import TypeAlias
 
 import numpy as np
 from scipy.special import expit
@@ -19,16 +19,6 @@ from riskbound._validation import require_finite
 _PAPER_LEVEL = 0.95
 
 
-class Uncertainty(Protocol):
-    @property
-    def members(self) -> Members:
-        """The models that take most of the scoring time."""
-
-    def predict(self, rows: Rows) -> Floats: ...
-
-    def score(self, rows: Rows) -> tuple[Floats, Floats]: ...
-
-
 class _OfOneModel(Part):
     """The paper's methods all predict with the model trained on every row."""
 
@@ -38,7 +28,7 @@ class _OfOneModel(Part):
         return rows.predict(self.model)[:, 0]
 
 
-class DoubtVariance(_OfOneModel, stored_as="doubt_var"):
+class DoubtVariance(_OfOneModel):
     """The members' variance, which is that of the doubt set C less a constant."""
 
     members: Members
@@ -47,7 +37,7 @@ class DoubtVariance(_OfOneModel, stored_as="doubt_var"):
         return self.predict(rows), moments(rows.predict(self.members))[1]
 
 
-class DoubtWidth(_OfOneModel, stored_as="doubt_int"):
+class DoubtWidth(_OfOneModel):
     """The width of the central 95% of C: all sums of a centred member and a residual quantile."""
 
     members: Members
@@ -64,7 +54,7 @@ class DoubtWidth(_OfOneModel, stored_as="doubt_int"):
         )
 
 
-class SquaredResidual(_OfOneModel, stored_as="squared_residual"):
+class SquaredResidual(_OfOneModel):
     """A second model's prediction of the first one's squared error."""
 
     members: Members
@@ -73,7 +63,7 @@ class SquaredResidual(_OfOneModel, stored_as="squared_residual"):
         return self.predict(rows), rows.predict(self.members)[:, 0]
 
 
-class ConformalWidth(Part, stored_as="conformal_width"):
+class ConformalWidth(Part):
     """The width of the 95% CV+ interval."""
 
     scorer: IntervalScorer
@@ -91,7 +81,7 @@ class ConformalWidth(Part, stored_as="conformal_width"):
         return placed.prediction, interval[:, 1, 0] - interval[:, 0, 0]
 
 
-class LearnedError(Part, stored_as="learned_error"):
+class LearnedError(Part):
     """Predicts with the members' mean, corrected if that helps, and scores by the squared error to expect.
 
     With a tolerance, the score is the chance that an error of that size misses the row's band.
@@ -127,3 +117,6 @@ class LearnedError(Part, stored_as="learned_error"):
             return (mean,)
         shift, gap = self.correction(self.scale.inputs.join(encoded, mean))
         return self.correction.apply(mean, shift * self.scale.inputs.unit), gap
+
+
+Uncertainty: TypeAlias = DoubtVariance | DoubtWidth | SquaredResidual | ConformalWidth | LearnedError

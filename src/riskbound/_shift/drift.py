@@ -12,7 +12,7 @@ from riskbound._risk.assessment import Target
 from riskbound._shift.overlap import DriftedFeature, largest_gap
 from riskbound._shift.target import TargetSample, sample_rows
 from riskbound._stats.tally import Tally, unsupported
-from riskbound._tables.frames import count_rows, take_columns, take_rows
+from riskbound._tables.frames import take_columns, take_rows
 from riskbound._tables.labels import Label
 from riskbound._tables.schema import Schema
 from riskbound._transforms.features import Features
@@ -27,7 +27,7 @@ def drifted_features(
     X: Table, sample: TargetSample, schema: Schema, target: Target
 ) -> tuple[DriftedFeature, ...]:
     """Each column is compared on all target rows, and on the unsupported ones, where a rare change stands out."""
-    tables = take_rows(X, sample_rows(count_rows(X))), sample.X
+    tables = take_rows(X, sample_rows(X)), sample.X
     features = Features.learn(*tables, positions=sample.positions)
     befores, afters = (features.matrix(table).astype(np.float64, copy=False).T for table in tables)
     lost = unsupported(Tally.of(np.zeros(len(target.weights), bool), target.weights), target.own_weights)

@@ -14,7 +14,7 @@ from riskbound._shift.ratios import BaseScore, EstimatedRatio
 from riskbound._shift.stacking import find_support_limit, stack_scores
 from riskbound._shift.target import SEED, TargetSample, sample_rows
 from riskbound._tables.frames import count_rows
-from riskbound._tables.rows import Rows, stream_one
+from riskbound._tables.rows import Rows, rows_per_chunk, stream_one
 from riskbound._training.dataset import Dataset
 from riskbound._training.held_out import HeldOut, Models, predict_all
 from riskbound._training.trainer import Sample, Trainer
@@ -48,7 +48,7 @@ class Shift(NamedTuple):
 
 
 def estimate_shift(models: Models, held: HeldOut, target: TargetSample) -> Shift:
-    rng, rows = np.random.default_rng(SEED), sample_rows(len(held.data))
+    rng, rows = np.random.default_rng(SEED), sample_rows(held.data.X)
     data, size = held.data.take(rows), len(rows)
     if min(size, len(target.rows)) < _FEWEST_ROWS:
         raise ValueError(
@@ -56,8 +56,8 @@ def estimate_shift(models: Models, held: HeldOut, target: TargetSample) -> Shift
             f"least {_FEWEST_ROWS} of each, or set likelihood_ratio."
         )
     features = Features.learn(data.X, target.X, positions=target.positions, rarest=_RAREST_CATEGORY)
-    encoded = np.vstack([features.matrix(data.X), features.matrix(target.X)])
-    inputs = np.column_stack([encoded, _comparable_predictions(models, held, rows, target, rng)])
+    inputs = np.vstack([features.matrix(data.X), features.matrix(target.X)])
+    inputs = np.column_stack([inputs, _comparable_predictions(models, held, rows, target, rng)])
     pool = Pool(
         inputs, [*features.encoding.categories, None], size, draw_folds(data, len(target.rows), rng), rng
     )
@@ -71,8 +71,10 @@ def estimate_shift(models: Models, held: HeldOut, target: TargetSample) -> Shift
 
     slopes, intercept = terms
     ours, theirs = np.split(scores @ slopes + intercept, [size])
-    signals = tuple(each.signal for each, slope in zip(fitted, slopes, strict=True) if slope)
-    ratio = EstimatedRatio(features, signals, slopes[slopes > 0], intercept, find_support_limit(ours, theirs))
+    base_scores = tuple(each.base_score for each, slope in zip(fitted, slopes, strict=True) if slope)
+    ratio = EstimatedRatio(
+        features, base_scores, slopes[slopes > 0], intercept, find_support_limit(ours, theirs)
+    )
     log_ratio = ours
     if size < len(held.data):
         log_ratio = held.evaluate(ratio.log_ratio)
@@ -95,9 +97,11 @@ def _comparable_predictions(
     borrowed = rng.choice(held.folds, len(target.rows))
 
     def predict(chunk: Rows) -> Floats:
-        return np.take_along_axis(folds.predict(chunk), borrowed[chunk.span, np.newaxis], axis=1)[:, 0]
+        return folds.predict_by(chunk, borrowed[chunk.span])
 
-    predictions = np.concatenate([held.prediction[rows], stream_one(target.X, folds.chunk_rows, predict)])
+    predictions = np.concatenate(
+        [held.prediction[rows], stream_one(target.X, rows_per_chunk(folds.members), predict)]
+    )
     return rng.normal(predictions, _BLUR * np.abs(held.data.y - held.prediction).mean())
 
 
@@ -105,7 +109,7 @@ _FOLDS = 5
 
 
 class Fitted(NamedTuple):
-    signal: BaseScore
+    base_score: BaseScore
     held_out: Floats
     """Each row's score from the model that did not see it."""
 
@@ -123,14 +127,14 @@ class Pool:
     def tell_apart(self, classifier: Model) -> list[Fitted]:
         """Scores for being a target row: the user's classifier, or else a logistic model and small trees."""
         is_target = (np.arange(len(self.inputs)) >= self.n_calibration).astype(float)
-        design = learn_standardizer(self.inputs, self.categories)
+        standardizer = learn_standardizer(self.inputs, self.categories)
         if classifier is not None:
-            return [self._cross_fit(classifier, is_target, fuse_logits, design)]
+            return [self._cross_fit(classifier, is_target, fuse_logits, standardizer)]
         trees = HistGradientBoostingClassifier(
             learning_rate=0.2, max_iter=55, max_leaf_nodes=4, **self._tree_options()
         )
         return [
-            self._cross_fit(LogisticRegression(max_iter=1000), is_target, fuse_logits, design),
+            self._cross_fit(LogisticRegression(max_iter=1000), is_target, fuse_logits, standardizer),
             self._cross_fit(trees, is_target, fuse_logits),
         ]
 
@@ -151,15 +155,17 @@ class Pool:
         estimator: Model,
         labels: Floats,
         join: Callable[[Sequence[Model], Table], Members],
-        design: Standardizer | None = None,
+        standardizer: Standardizer | None = None,
     ) -> Fitted:
         """Learn from the first rows, as many as have labels, and score all."""
-        inputs, size = self.inputs if design is None else design(self.inputs), len(labels)
+        inputs, size = self.inputs if standardizer is None else standardizer(self.inputs), len(labels)
         samples = (Sample(np.flatnonzero(self.folds[:size] != fold)) for fold in range(_FOLDS))
         data = Dataset(_blank_if_scarce(inputs[:size], self.folds[:size]), labels)
         trained = Trainer(estimator, data, {}, self.rng).fit(samples, _FOLDS)
         members = join([model for model, _ in trained], inputs)
-        return Fitted(BaseScore(members, design), members.predict(inputs)[np.arange(len(inputs)), self.folds])
+        return Fitted(
+            BaseScore(members, standardizer), members.predict(inputs)[np.arange(len(inputs)), self.folds]
+        )
 
     def _tree_options(self) -> dict[str, Any]:
         categorical = [at for at, labels in enumerate(self.categories) if labels]

@@ -37,6 +37,8 @@ class ShiftReport:
     """Whether the risk is driven up by target rows that few calibration rows resemble."""
     features: tuple[DriftedFeature, ...] = ()
     """Those responsible first, then the furthest moved."""
+    ignored: tuple[str | int, ...] = field(default=(), kw_only=True)
+    """The columns that the user declared irrelevant to the errors. Nothing checks that claim."""
     n_target: int = field(kw_only=True)
     unsupported_share: float = field(kw_only=True)
     """The share of target rows that each outweigh all calibration rows together."""

@@ -4,11 +4,12 @@ import functools
 import math
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from riskbound._format.parts import Part, require_array
-from riskbound._kernels.masses import LEVEL_SLACK, Centres, MassKernel, Measure
+from riskbound._kernels.masses import LEVEL_SLACK, Centres, Masses, Measure, sort_sides
 from riskbound._types import Floats, Indices
 from riskbound._validation import as_calibration_weights, require_choice, require_finite
 
@@ -19,7 +20,60 @@ class InfiniteIntervalWarning(UserWarning):
     """The calibration rows are too few, or too unlike some test rows, to support the level asked for."""
 
 
-class PointMasses(Part, stored_as="masses"):
+class Calibrated(Part):
+    """The questions that test rows, placed by their `Centres`, can put to the scores of one or more segments."""
+
+    @property
+    def parts(self) -> Sequence["PointMasses"]:
+        raise NotImplementedError
+
+    @functools.cached_property
+    def signed(self) -> bool:
+        return self.parts[0].lower_scores is not None
+
+    def interval(self, centres: Centres, levels: Sequence[float], out: Floats | None = None) -> Floats:
+        """(rows, 2, levels), by Equation 4."""
+        out = np.empty((len(centres.upper), 2, len(levels))) if out is None else out
+        self._kernel.ends(*centres, _sides(tuple(levels), self.signed), out)
+        return out
+
+    def miscoverage(self, centres: Centres, lower: Floats, upper: Floats, rule: str = "exact") -> Floats:
+        """The smallest α whose interval fits inside each row's band (Equations 7 and 9)."""
+        require_choice(rule, "rule", ("exact", "paper"))
+        larger_tail = self._measure(centres, lower, upper, _RULES[rule])
+        return np.minimum(2 * larger_tail, 1.0) if self.signed else larger_tail
+
+    def outside(self, centres: Centres, lower: Floats, upper: Floats) -> Floats:
+        """The share of signed masses outside each row's band, with the row's own weight."""
+        return self._measure(centres, lower, upper, Measure.BOTH_TAILS)
+
+    def cdf(self, centres: Centres, values: Floats) -> Floats:
+        """The share of signed masses at or below each row's value, with half the row's own weight."""
+        return self._measure(centres, values, values, Measure.BELOW_UPPER_EDGE)
+
+    def quantiles(self, centres: Centres, levels: Sequence[float]) -> Floats:
+        """(rows, levels) of signed masses, each rounded away from the median so that its tail is covered."""
+        out = np.empty((len(centres.upper), len(levels)))
+        self._kernel.ends(*centres, np.array([level - (level < 0.5) for level in levels]), out)
+        return out
+
+    def _measure(self, centres: Centres, lower: Floats, upper: Floats, measure: Measure) -> Floats:
+        out = np.empty(len(lower))
+        self._kernel.measure(*centres, lower, upper, measure, out)
+        return out
+
+    @functools.cached_property
+    def _kernel(self) -> Masses:
+        """Sorted on first use, since many models are never asked about their signed residuals."""
+
+        def sort(part: PointMasses) -> tuple[Any, ...]:
+            lower = part.scores if part.lower_scores is None else part.lower_scores
+            return *sort_sides(lower, part.scores, part.weights, part.folds, part.n_folds), part.own_factor
+
+        return Masses(tuple(map(sort, self.parts)))
+
+
+class PointMasses(Calibrated):
     """Scores that a test row's `Centres` turn into weighted point masses (Equation 5).
 
     A score widens both sides, unless the lower has scores of its own. Those are then signed residuals, the
@@ -53,42 +107,8 @@ class PointMasses(Part, stored_as="masses"):
             raise ValueError(f"own_factor is {self.own_factor}, but must be at least 1.")
 
     @property
-    def signed(self) -> bool:
-        return self.lower_scores is not None
-
-    @functools.cached_property
-    def _kernel(self) -> MassKernel:
-        """Sorted on first use, since many models are never asked about their signed residuals."""
-        lower_scores = self.scores if self.lower_scores is None else self.lower_scores
-        return MassKernel(lower_scores, self.scores, self.weights, self.folds, self.n_folds, self.own_factor)
-
-    def interval(self, centres: Centres, levels: Sequence[float], out: Floats | None = None) -> Floats:
-        """(rows, 2, levels), by Equation 4."""
-        shape = len(centres.upper), 2 * len(levels)
-        ends = self._kernel.ends(
-            centres, _sides(tuple(levels), self.signed), None if out is None else out.reshape(shape)
-        )
-        return ends.reshape(len(ends), 2, len(levels))
-
-    def miscoverage(self, centres: Centres, lower: Floats, upper: Floats, rule: str = "exact") -> Floats:
-        """The smallest α whose interval fits inside each row's band (Equations 7 and 9)."""
-        require_choice(rule, "rule", ("exact", "paper"))
-        larger_tail = self._kernel.measure(centres, lower, upper, _RULES[rule])
-        return np.minimum(2 * larger_tail, 1.0) if self.signed else larger_tail
-
-    def outside(self, centres: Centres, lower: Floats, upper: Floats) -> Floats:
-        """The share of signed masses outside each row's band, with the row's own weight."""
-        return self._kernel.measure(centres, lower, upper, Measure.BOTH_TAILS)
-
-    def cdf(self, centres: Centres, values: Floats) -> Floats:
-        """The share of signed masses at or below each row's value, with half the row's own weight."""
-        return self._kernel.measure(centres, values, values, Measure.BELOW_UPPER_EDGE)
-
-    def quantiles(self, centres: Centres, levels: Sequence[float]) -> Floats:
-        """(rows, levels) of signed masses, each rounded away from the median so that its tail is covered."""
-        return self._kernel.ends(
-            centres, np.array([level if level >= 0.5 else level - 1 for level in levels])
-        )
+    def parts(self) -> Sequence["PointMasses"]:
+        return (self,)
 
     def rows_needed(self, level: float) -> int:
         """The fewest calibration rows that give a finite interval."""

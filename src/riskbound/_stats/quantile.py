@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from riskbound._kernels.quantile import row_quantiles
 from riskbound._kernels.sequences import all_finite
+from riskbound._tables.vectors import require_aligned
 from riskbound._types import Floats
 from riskbound._validation import as_floats, as_weights, refuse
 
@@ -17,6 +18,7 @@ def weighted_quantile(
     As `numpy.quantile(values, q, axis=-1, weights=weights, method="inverted_cdf")`: the axes of q come first
     in the result, and weights have the shape of values or of its last axis.
     """
+    require_aligned(values=values, weights=weights)
     values, q = np.atleast_1d(as_floats(values, "values")), as_floats(q, "q")
     size = values.shape[-1]
     if size == 0:

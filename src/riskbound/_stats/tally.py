@@ -1,5 +1,6 @@
 """What a set of hits and misses says about the risk: a small summary that can be merged."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -76,20 +77,27 @@ class Tally:
             totals = GroupTotals(named, np.bincount(groups, missed_weights), np.bincount(groups, weights))
         return cls(n, misses, unit, Sums.of(missed_weights), Sums.of(weights - missed_weights), totals)
 
-    def __add__(self, other: "Tally") -> "Tally":
-        unit = max(self.unit, other.unit)
-        ours, theirs = self.unit / (unit or 1), other.unit / (unit or 1)
+    @classmethod
+    def merge(cls, tallies: Sequence["Tally"]) -> "Tally":
+        """The tally of all their rows. A group may lie in several of them."""
+        if len(tallies) == 1:
+            return tallies[0]
+        unit = max(tally.unit for tally in tallies)
+        missed, hit, grouped = Sums(0, 0), Sums(0, 0), []
+        for tally in tallies:
+            factor = tally.unit / (unit or 1)
+            missed, hit = missed.plus(tally.missed.scaled(factor)), hit.plus(tally.hit.scaled(factor))
+            if tally.groups is not None:
+                grouped.append(
+                    (tally.groups.ids, tally.groups.missed * factor, tally.groups.weights * factor)
+                )
         groups = None
-        if self.groups is not None and other.groups is not None:
-            ids, codes = as_codes(np.concatenate([self.groups.ids, other.groups.ids]), "groups")
-            groups = GroupTotals(
-                np.fromiter(ids, object),
-                np.bincount(codes, np.r_[self.groups.missed * ours, other.groups.missed * theirs]),
-                np.bincount(codes, np.r_[self.groups.weights * ours, other.groups.weights * theirs]),
-            )
-        missed = self.missed.scaled(ours).plus(other.missed.scaled(theirs))
-        hit = self.hit.scaled(ours).plus(other.hit.scaled(theirs))
-        return Tally(self.n + other.n, self.misses + other.misses, unit, missed, hit, groups)
+        if grouped:
+            all_ids, *totals = map(np.concatenate, zip(*grouped, strict=True))
+            ids, codes = as_codes(all_ids, "groups")
+            groups = GroupTotals(np.fromiter(ids, object), *(np.bincount(codes, each) for each in totals))
+        n, misses = sum(tally.n for tally in tallies), sum(tally.misses for tally in tallies)
+        return cls(n, misses, unit, missed, hit, groups)
 
     @property
     def total(self) -> float:

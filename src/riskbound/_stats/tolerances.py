@@ -2,15 +2,17 @@
 
 import math
 import numbers
-from collections.abc import Callable
-from typing import Any, TypeAlias
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from riskbound._format.parts import Part
+from riskbound._tables.vectors import require_aligned
 from riskbound._types import Flags, Floats, Table
-from riskbound._validation import as_band, require_choice
+from riskbound._validation import as_band, refuse_unused, require_choice
 
 BandFunction: TypeAlias = Callable[[Table, Floats], tuple[ArrayLike, ArrayLike]]
 
@@ -41,7 +43,7 @@ class Tolerance(Part):
         return hash(tuple(self.arguments().values()))
 
 
-class Absolute(Tolerance, stored_as="absolute"):
+class Absolute(Tolerance):
     """The prediction ± `size`, or from `below` under it to `above` over it. A side may be infinite."""
 
     below: float
@@ -54,7 +56,9 @@ class Absolute(Tolerance, stored_as="absolute"):
             raise ValueError(
                 "Absolute needs a size, or both below and above. Write an open side as math.inf."
             )
-        self.derive(
+        if None not in (below, above):
+            refuse_unused("size", size, "a side that below and above leave unset")
+        self._derive(
             below=_as_size(size if below is None else below, "The tolerance"),
             above=_as_size(size if above is None else above, "The tolerance"),
         )
@@ -83,20 +87,20 @@ class Absolute(Tolerance, stored_as="absolute"):
         return f"{' and '.join(limits)} the prediction"
 
 
-class Relative(Tolerance, stored_as="relative"):
+class Relative(Tolerance):
     """An error of at most `size` times the prediction's magnitude, or with `of="truth"` the label's."""
 
     size: float
-    of: str
+    of: Literal["prediction", "truth"]
 
-    def __init__(self, size: float, *, of: str = "prediction") -> None:
+    def __init__(self, size: float, *, of: Literal["prediction", "truth"] = "prediction") -> None:
         require_choice(of, "of", ("prediction", "truth"))
         size = _as_size(size, "The relative tolerance")
         if size == math.inf or (of == "truth" and size >= 1):
             raise ValueError(
                 f"A relative tolerance of {size:g} is too large to make a band. Write 15% as 0.15."
             )
-        self.derive(size=size, of=of)
+        self._derive(size=size, of=of)
 
     def band(self, y_pred: Floats, X: Table = None) -> tuple[Floats, Floats]:
         # 0.57 × 100 is below 57, and 115 / 1.15 above 100. The slack keeps a label on the edge inside.
@@ -116,7 +120,7 @@ class Relative(Tolerance, stored_as="relative"):
         return f"no further from the prediction than {100 * self.size:g}% of the true value"
 
 
-class Limits(Tolerance, stored_as="limits"):
+class Limits(Tolerance):
     """Fixed specification limits, whatever the prediction."""
 
     lower: float
@@ -124,7 +128,7 @@ class Limits(Tolerance, stored_as="limits"):
 
     def __post_init__(self) -> None:
         (lower,), (upper,) = as_band(self.lower, self.upper, 1)
-        self.derive(lower=float(lower), upper=float(upper))
+        self._derive(lower=float(lower), upper=float(upper))
 
     def band(self, y_pred: Floats, X: Table = None) -> tuple[Floats, Floats]:
         return np.full(np.shape(y_pred), self.lower), np.full(np.shape(y_pred), self.upper)
@@ -142,6 +146,7 @@ class CustomBand(Tolerance):
         band = self.function(X, y_pred.copy())
         if not hasattr(band, "__len__") or len(band) != 2:
             raise ValueError("A tolerance function must return a pair: (lower edges, upper edges).")
+        require_aligned(X=X, **{"the lower edges": band[0], "the upper edges": band[1]})
         return as_band(band[0], band[1], len(y_pred))
 
     def __str__(self) -> str:
@@ -158,14 +163,20 @@ def as_tolerance(tolerance: Any) -> Tolerance:
     if callable(tolerance):
         return CustomBand(tolerance)
     if isinstance(tolerance, numbers.Real):
-        return Absolute(float(tolerance))
+        return Absolute(tolerance)  # type: ignore[arg-type]
     raise ValueError(
         f"tolerance is {tolerance!r}. Give a number, Absolute, Relative, Limits, or a function "
         "(X, y_pred) -> (lower, upper)."
     )
 
 
+def require_reader_of(X: Table, tolerances: Iterable[Tolerance]) -> None:
+    """Someone who passes X to no purpose may believe that the result speaks of those rows."""
+    if X is not None and not any(isinstance(tolerance, CustomBand) for tolerance in tolerances):
+        refuse_unused("X", X, "a tolerance that is a function (X, y_pred) -> (lower, upper)")
+
+
 def _as_size(value: Any, name: str) -> float:
-    if not isinstance(value, numbers.Real) or not float(value) >= 0:
+    if not isinstance(value, numbers.Real) or not (0 <= value <= sys.float_info.max or value == math.inf):  # type: ignore[operator]
         raise ValueError(f"{name} is {value!r}. Give the size of error that you accept: zero or more.")
     return float(value)

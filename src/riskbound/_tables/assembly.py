@@ -1,6 +1,5 @@
 """Builds tables of the user's own kind and dtypes, out of the cells of others."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import narwhals as nw
@@ -49,30 +48,6 @@ def gather(X: Table, rows: Indices) -> Table:
     return nw.from_dict(
         {name: frame[name][taken] for name, taken in zip(frame.columns, rows, strict=True)}
     ).to_native()
-
-
-def with_numbers(X: Table, columns: Mapping[int, Floats]) -> Table:
-    """A copy of X with other numbers in the columns at these positions. A null stays a null."""
-    if sparse.issparse(X):
-        changed = X.astype(float).tolil()
-        changed[:, list(columns)] = np.column_stack(list(columns.values()))
-        return changed.tocsr()
-    if isinstance(X, np.ndarray):
-        changed = X.astype(object if X.dtype == object else float)
-        for position, numbers in columns.items():
-            changed[:, position] = numbers
-        return changed
-    if is_pandas_dataframe(X):
-        changed = X.copy()
-        for position, numbers in columns.items():
-            changed.isetitem(position, numbers)
-        return changed
-    frame = nw.from_native(X, eager_only=True)
-    for position, numbers in columns.items():
-        old = frame[:, position]
-        new = nw.new_series(old.name, numbers, backend=frame.implementation)
-        frame = frame.with_columns(nw.when(~old.is_null()).then(new).alias(old.name))
-    return frame.to_native()
 
 
 def as_cells(X: Table) -> np.ndarray:

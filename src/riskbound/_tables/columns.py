@@ -2,17 +2,19 @@
 
 import datetime
 import decimal
-import math
 import numbers
+import reprlib
 from collections.abc import Hashable
 from typing import Any, Literal, Protocol
 
 import narwhals as nw
 import numpy as np
 from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
+from scipy import sparse
 
-from riskbound._tables.labels import as_codes
-from riskbound._tables.vectors import is_missing
+from riskbound._tables.frames import Name
+from riskbound._tables.labels import as_codes, read_number
+from riskbound._tables.vectors import is_absent
 from riskbound._types import Floats, Indices, Table
 
 Kind = Literal["number", "time", "category", "text", "object"]
@@ -23,6 +25,7 @@ _NUMPY_KINDS: dict[str, Kind] = {
     **dict.fromkeys("mM", "time"),
     **dict.fromkeys("UST", "text"),
 }
+_PANDAS_KINDS: dict[str, Kind] = {"category": "category", "str": "text", "string": "text"}
 _FRAME_KINDS: dict[str, Kind] = {
     "Boolean": "number",
     **dict.fromkeys(["Datetime", "Date", "Duration"], "time"),
@@ -51,20 +54,68 @@ def columns_of(X: Table) -> list[Column]:
     return [_FrameColumn(series) for series in nw.from_native(X, eager_only=True).iter_columns()]
 
 
-def kinds_of(X: Table) -> list[Kind]:
+def column_of(X: Table, position: int) -> Column:
+    if isinstance(X, np.ndarray):
+        return _ArrayColumn(X[:, position])
+    if sparse.issparse(X):
+        return _ArrayColumn(X[:, [position]].toarray()[:, 0])
+    if is_pandas_dataframe(X):
+        return _PandasColumn(X.iloc[:, position])
+    return _FrameColumn(nw.from_native(X, eager_only=True)[:, position])
+
+
+def kinds_of(X: Table, *, of_labels: bool = False) -> list[Kind]:
+    """From the dtypes alone. With `of_labels`, a categorical column has the kind of its labels."""
+    if isinstance(X, np.ndarray):
+        return [_NUMPY_KINDS.get(X.dtype.kind, "object")] * X.shape[1]
     if is_pandas_dataframe(X):  # far quicker than taking out each column
-        return list(map(_pandas_kind, X.dtypes.tolist()))
+        dtypes = X.dtypes.tolist()
+        kinds = list(map(_pandas_kind, dtypes))
+        if of_labels and "category" in kinds:
+            return [
+                _pandas_kind(dtype.categories.dtype) if kind == "category" else kind
+                for kind, dtype in zip(kinds, dtypes, strict=True)
+            ]
+        return kinds
     dtypes = X.dtypes if is_polars_dataframe(X) else nw.from_native(X, eager_only=True).schema.dtypes()
-    return list(map(_frame_kind, dtypes))
+    kinds = list(map(_frame_kind, dtypes))
+    labels: Kind = "text" if is_polars_dataframe(X) else "object"
+    return [labels if kind == "category" else kind for kind in kinds] if of_labels else kinds
+
+
+def content_of(column: Column) -> Kind | None:
+    """What all its values are: "number", "time" or "text". None if they are mixed, other objects or all missing."""
+    if column.kind in ("number", "time"):
+        return None if np.isnan(column.numbers()).all() else column.kind
+    labels, places = column.factorize()
+    present = [labels[place] for place in np.unique(places) if place >= 0 and labels[place] is not None]
+    contents: dict[Kind, Any] = {"time": TIMES, "number": NUMBERS, "text": str}
+    return next(
+        (
+            kind
+            for kind, types in contents.items()
+            if present and all(isinstance(label, types) for label in present)
+        ),
+        None,
+    )
 
 
 def as_number(value: Any) -> float:
     try:
-        return float(value)
+        return float(read_number(value) if isinstance(value, str) else value)
     except TypeError:
         if is_absent(value):
             return np.nan
         raise
+
+
+def not_a_number(column: Name, value: Any, cause: Exception) -> Exception:
+    """A TypeError where the model itself would raise one."""
+    kind = TypeError if isinstance(cause, TypeError) else ValueError
+    return kind(
+        f"Column {column!r} of X held numbers in training, but now has {reprlib.repr(value)}: {cause}. "
+        "Convert it first."
+    )
 
 
 def as_seconds(value: Any) -> float:
@@ -79,14 +130,8 @@ def as_seconds(value: Any) -> float:
     return float(_seconds(np.array(value, dtype="m8[us]" if is_duration else "M8[us]")))
 
 
-def is_absent(value: Any) -> bool:
-    if isinstance(value, float):
-        return math.isnan(value)
-    return value is None or bool(is_missing(np.fromiter([value], dtype=object))[0])
-
-
 def _pandas_kind(dtype: Any) -> Kind:
-    return _NUMPY_KINDS.get(dtype.kind) or ("category" if dtype.name == "category" else "object")
+    return _NUMPY_KINDS.get(dtype.kind) or _PANDAS_KINDS.get(dtype.name, "object")
 
 
 def _seconds(times: np.ndarray) -> Floats:
@@ -168,4 +213,6 @@ class _FrameColumn:
         if self.kind in ("category", "text") and self.series.implementation.is_pyarrow():
             coded = self.series.to_native().dictionary_encode().combine_chunks()
             return coded.dictionary.to_pylist(), coded.indices.cast("int64").fill_null(-1).to_numpy()
+        if self.series.dtype.is_integer() and not self.series.null_count():
+            return _ArrayColumn(self.series.to_numpy()).factorize()
         return _ArrayColumn(np.fromiter(self.series.to_list(), dtype=object)).factorize()

@@ -1,6 +1,6 @@
 """Rows and columns of the user's table, whatever library made it, without converting it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import narwhals as nw
 import numpy as np
@@ -13,7 +13,7 @@ from narwhals.dependencies import (
 )
 from scipy import sparse
 
-from riskbound._types import Indices, Table
+from riskbound._types import Floats, Indices, Table
 
 Name = str | int
 
@@ -24,6 +24,11 @@ def as_table(X: Table) -> Table:
         table = X
     elif (arrow := get_pyarrow()) and isinstance(X, arrow.RecordBatch):
         table = arrow.Table.from_batches([X])
+    elif hasattr(type(X), "columns"):
+        raise ValueError(
+            f"X is a {type(X).__module__}.{type(X).__name__}, whose columns cannot be matched by name. "
+            "Give a pandas, polars or Arrow table: collect it first, or score its parts with map_partitions."
+        )
     elif sparse.issparse(X):
         table = X.tocsr()
     elif isinstance(X, list | tuple) and X and isinstance(X[0], str | dict):
@@ -64,6 +69,14 @@ def take_columns(X: Table, positions: Sequence[int]) -> Table:
     return X[:, list(positions)]
 
 
+def select_columns(X: Table, names: Sequence[Name]) -> Table:
+    return (
+        X[list(names)]
+        if is_pandas_dataframe(X)
+        else nw.from_native(X, eager_only=True).select(names).to_native()
+    )
+
+
 def column_names(X: Table) -> tuple[Name, ...] | None:
     """A frame's column names, or None for any other table."""
     if is_pandas_dataframe(X):
@@ -81,3 +94,27 @@ def position_of(X: Table, column: Name) -> int:
     if column not in names:
         raise ValueError(f"X has no column {column!r}. Name a column of a frame, or an array's by position.")
     return names.index(column)  # type: ignore[arg-type]
+
+
+def with_numbers(X: Table, columns: Mapping[int, Floats]) -> Table:
+    """A copy of X with other numbers in the columns at these positions. A null stays a null."""
+    if sparse.issparse(X):
+        changed = X.astype(float).tolil()
+        changed[:, list(columns)] = np.column_stack(list(columns.values()))
+        return changed.tocsr()
+    if isinstance(X, np.ndarray):
+        changed = X.astype(float if X.dtype.kind in "biuf" else object)
+        for position, numbers in columns.items():
+            changed[:, position] = numbers
+        return changed
+    if is_pandas_dataframe(X):
+        changed = X.copy()
+        for position, numbers in columns.items():
+            changed.isetitem(position, numbers)
+        return changed
+    frame = nw.from_native(X, eager_only=True)
+    for position, numbers in columns.items():
+        old = frame[:, position]
+        new = nw.new_series(old.name, numbers, backend=frame.implementation)
+        frame = frame.with_columns(nw.when(~old.is_null()).then(new).alias(old.name))
+    return frame.to_native()

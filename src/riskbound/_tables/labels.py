@@ -1,67 +1,43 @@
-"""Rows sorted into the values of `by`."""
+"""The one rule for when two labels are the same, be they categories, segments or group ids.
 
-from collections.abc import Iterable
+Values are the same if they are equal, whatever their type, unit or time zone: 3 and `Decimal("3.0")`, or a date
+and its midnight in UTC. Text is the same as the value that it spells, since files and requests turn values into
+text. Two texts are the same only if they are equal, since codes such as "250.0" and "250.00" may differ.
+"""
+
+import contextlib
+import datetime
+import decimal
+import re
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskbound._tables.vectors import as_array, is_missing, require_length
+from riskbound._tables.vectors import as_exact_array, is_absent, require_length
 from riskbound._types import Indices
 
+Label: TypeAlias = str | int | float
 Segments: TypeAlias = dict[Any, Indices]
 
-
-def split_rows(values: ArrayLike, length: int, name: str = "by") -> Segments:
-    """The rows of each distinct value, in order of first appearance."""
-    labels, codes = as_codes(values, name, length)
-    order = np.argsort(
-        codes.astype(np.min_scalar_type(len(labels))), kind="stable"
-    )  # small keys sort by radix
-    return dict(zip(labels, np.split(order, np.cumsum(np.bincount(codes))[:-1]), strict=bool(labels)))
-
-
-def as_codes(values: ArrayLike, name: str, length: int | None = None) -> tuple[list[Any], Indices]:
-    """The distinct values in order of first appearance, and each row's place among them.
-
-    That order makes results independent of what the values are called. Missing values count as one, None.
-    """
-    array = np.asarray(values, dtype=object) if isinstance(values, list | tuple) else as_array(values)
-    if array.ndim == 2 and array.shape[1] == 1:
-        array = array[:, 0]
-    if array.ndim != 1:
-        raise ValueError(f"{name} has shape {array.shape}. Give one value per row.")
-    require_length(array, name, length)
-    if array.dtype == object:
-        items = array.tolist()
-        distinct = np.fromiter(dict.fromkeys(items), dtype=object)
-        labels = np.where(is_missing(distinct), None, distinct).tolist()  # type: ignore[call-overload]
-        places = {label: place for place, label in enumerate(dict.fromkeys(labels))}
-        place_of = dict(zip(distinct, map(places.__getitem__, labels), strict=True))
-        return list(places), np.fromiter(map(place_of.__getitem__, items), np.intp, len(items))
-    distinct, first, codes = _unique(array)
-    order = np.argsort(first)[: np.count_nonzero(first < len(array))]
-    listed = list(distinct[order]) if array.dtype.kind in "mM" else distinct[order].tolist()
-    return [label if label == label else None for label in listed], np.argsort(np.argsort(first))[codes]
-
-
-def _unique(array: np.ndarray) -> tuple[np.ndarray, Indices, Indices]:
-    """Candidate values, the first row of each or a row past the end, and each row's candidate."""
-    if array.dtype.kind in "biu" and len(array) and int(array.max()) - (low := int(array.min())) < len(array):
-        codes = (array - low if array.dtype == np.uint64 else array.astype(np.intp) - low).astype(
-            np.intp, copy=False
-        )
-        first = np.full(codes.max() + 1, len(array))
-        np.minimum.at(first, codes, np.arange(len(array)))  # ten times as fast as sorting
-        return array[first % len(array)], first, codes
-    return np.unique(array, return_index=True, return_inverse=True)
-
-
-Label = str | int | float
+_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+_MICROSECOND = datetime.timedelta(microseconds=1)
+_PLAIN_TYPES = frozenset({str, int, float, bool, type(None)})
+_CLOCK = re.compile(
+    r"(?:(-?\d{1,6}) days?,? \+?)?(\d\d?):(\d\d):(\d\d(?:\.\d+)?)"
+)  # as Python and pandas write it
+_COUNT = re.compile(r"(-?\d+) (days|hours|minutes|(?:milli|micro|nano)?seconds)")  # as NumPy writes it
+_UNITS = {"days": "D", "hours": "h", "minutes": "m", "seconds": "s"} | {
+    "milliseconds": "ms",
+    "microseconds": "us",
+    "nanoseconds": "ns",
+}
 
 
 def as_label(value: Any) -> Label:
-    """A category in a form that can be stored. Intervals, dates and the like go by their text."""
+    """A label in a form that can be stored. Dates, intervals and the like go by their text."""
     if type(value) is str:
         return value
     if isinstance(value, np.number | np.bool_) and not isinstance(value, np.timedelta64):
@@ -71,3 +47,160 @@ def as_label(value: Any) -> Label:
 
 def as_labels(values: Iterable[Any]) -> tuple[Label, ...]:
     return tuple(map(as_label, values))
+
+
+class LabelIndex:
+    """Finds a label's place among some labels, however it is spelled. Missing values are the label None."""
+
+    def __init__(self, labels: Iterable[Any]) -> None:
+        self._places = {_identity(label): place for place, label in enumerate(labels)}
+
+    def add(self, label: Any) -> int:
+        """Gives a label that was not found the next place."""
+        place = self._places[_identity(label)] = len(self._places)
+        if isinstance(label, str) and "_places_of_text" in vars(self):
+            self._places_of_text[_spelled_by(label)] = place
+        return place
+
+    def find(self, label: Any) -> int:
+        """Its place, or −1."""
+        identity = _identity(label)
+        if (place := self._places.get(identity)) is not None:
+            return place
+        if isinstance(identity, str):
+            value = _spelled_by(identity)
+            return -1 if value is None else self._places.get(value, -1)
+        return -1 if identity is None else self._places_of_text.get(identity, -1)
+
+    def find_all(self, labels: Sequence[Any]) -> Indices:
+        places = list(map(self._places.get, labels))  # most labels are spelled as they are here
+        if None in places:
+            places = [
+                self.find(label) if at is None else at for label, at in zip(labels, places, strict=True)
+            ]
+        return np.array(places, np.intp)
+
+    @cached_property
+    def _places_of_text(self) -> dict[Hashable, int]:
+        return {_spelled_by(text): place for text, place in self._places.items() if isinstance(text, str)}
+
+
+def as_codes(values: ArrayLike, name: str, length: int | None = None) -> tuple[list[Any], Indices]:
+    """The distinct labels in order of first appearance, and each row's place among them.
+
+    That order makes results independent of what the labels are called. Missing values count as one, None.
+    """
+    array = as_exact_array(values)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(f"{name} has shape {array.shape}. Give one value per row.")
+    require_length(array, name, length)
+    if array.dtype == object:
+        items = array.tolist()
+        distinct = list(dict.fromkeys(items))
+        firsts: dict[Hashable, Any] = {}
+        identities = _identities(distinct)
+        for identity, label in zip(identities, distinct, strict=True):
+            firsts.setdefault(identity, None if identity is None else label)
+        places = {identity: place for place, identity in enumerate(firsts)}
+        place_of = dict(zip(distinct, map(places.__getitem__, identities), strict=True))
+        return list(firsts.values()), np.fromiter(map(place_of.__getitem__, items), np.intp, len(items))
+    candidates, first, codes = _unique(array)
+    order = np.argsort(first)
+    present = candidates[order[: np.count_nonzero(first < len(array))]]
+    listed = list(present) if array.dtype.kind in "mM" else present.tolist()
+    for place in np.flatnonzero(present != present):
+        listed[place] = None
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order))
+    return listed, ranks[codes]
+
+
+def split_rows(values: ArrayLike, length: int, name: str = "by") -> Segments:
+    """The rows of each distinct label, in order of first appearance."""
+    return rows_of(*as_codes(values, name, length))
+
+
+def rows_of(labels: Sequence[Any], codes: Indices) -> Segments:
+    order = np.argsort(
+        codes.astype(np.min_scalar_type(len(labels))), kind="stable"
+    )  # small keys sort by radix
+    return dict(zip(labels, np.split(order, np.cumsum(np.bincount(codes))[:-1]), strict=bool(labels)))
+
+
+def read_number(text: str) -> float:
+    """The number or flag that the text spells. An empty field is a missing one."""
+    if not text.strip() or text.lower() == "nan":
+        return np.nan
+    if not isinstance(number := _spelled_by(text), int | float):
+        raise ValueError("it spells no number")
+    return number
+
+
+def _identities(labels: list[Any]) -> list[Hashable]:
+    """Text takes the identity of the value that it spells, if that value is among the labels too."""
+    kinds = set(map(type, labels))
+    if kinds in ({str}, {int}):
+        return labels
+    identities = list(map(_identity, labels))
+    values = {identity for identity in identities if not isinstance(identity, str)} - {None}
+    return [
+        spelled if values and isinstance(each, str) and (spelled := _spelled_by(each)) in values else each
+        for each in identities
+    ]
+
+
+def _identity(label: Any) -> Hashable:
+    """Numbers and text stand for themselves. Times count in whole microseconds, which every library can hold."""
+    if type(label) in _PLAIN_TYPES:
+        return label if label == label else None
+    if is_absent(label):
+        return None
+    if isinstance(label, np.datetime64 | np.timedelta64):
+        return label.dtype.kind, int(label.astype(f"{label.dtype.kind}8[us]").astype(np.int64))
+    if isinstance(label, datetime.timedelta):
+        return "m", int(label // _MICROSECOND)
+    if isinstance(label, datetime.date):
+        moment = datetime.datetime.fromisoformat(label.isoformat())
+        return "M", (moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - _EPOCH) // _MICROSECOND
+    if isinstance(label, decimal.Decimal):
+        return int(label) if label.is_finite() and label == label.to_integral_value() else float(label)
+    return as_label(label)
+
+
+def _spelled_by(text: str) -> Hashable:
+    """The identity of the number, flag, time or duration that the text spells, or None."""
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    for read in (int, float, datetime.datetime.fromisoformat, _read_duration):
+        with contextlib.suppress(ValueError, OverflowError):
+            return _identity(read(text))
+    return None
+
+
+def _read_duration(text: str) -> datetime.timedelta | np.timedelta64 | None:
+    if found := _CLOCK.fullmatch(text):
+        days, hours, minutes, seconds = map(float, found.groups("0"))
+        return datetime.timedelta(days, seconds, minutes=minutes, hours=hours)
+    found = _COUNT.fullmatch(text)
+    return np.timedelta64(int(found[1]), _UNITS[found[2]]) if found else None  # type: ignore[call-overload]
+
+
+def _unique(array: np.ndarray) -> tuple[np.ndarray, Indices, Indices]:
+    """Candidate values, the first row of each or a row past the end, and each row's candidate."""
+    array = np.ascontiguousarray(array)
+    if (
+        array.dtype.kind in "biuf"
+        and len(array)
+        and array.max().item() - (low := array.min().item()) < len(array)
+    ):
+        offsets = (
+            array - low if array.dtype == np.uint64 else array.astype(np.result_type(array, np.intp)) - low
+        )
+        codes = offsets.astype(np.intp, copy=False)
+        if array.dtype.kind != "f" or (np.floor(array) == array).all():
+            first = np.full(codes.max() + 1, len(array))
+            np.minimum.at(first, codes, np.arange(len(array)))  # ten times as fast as sorting
+            return array[first % len(array)], first, codes
+    return np.unique(array, return_index=True, return_inverse=True)

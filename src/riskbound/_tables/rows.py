@@ -1,19 +1,19 @@
 """The rows being scored, a chunk of a table or a single row, behind one interface."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
-from scipy import sparse
 
+from riskbound._format.registry import stored_name
 from riskbound._models.base import Members
 from riskbound._stats.tolerances import CustomBand, Tolerance
-from riskbound._tables.columns import columns_of, is_absent
-from riskbound._tables.frames import count_rows, take_columns, take_rows
-from riskbound._tables.labels import Segments, split_rows
+from riskbound._tables.columns import column_of
+from riskbound._tables.frames import count_rows, take_rows
 from riskbound._tables.schema import Schema
+from riskbound._tables.vectors import require_aligned
 from riskbound._transforms.features import Features
-from riskbound._types import Floats, Table
+from riskbound._types import Floats, Indices, Table
 from riskbound._validation import require_finite
 
 MOST_ROWS = 1 << 16
@@ -35,7 +35,8 @@ class Rows(Protocol):
 
     def encode(self, features: Features) -> np.ndarray: ...
 
-    def split_by(self, position: int) -> Segments: ...
+    def factorize(self, position: int) -> tuple[list[Any], Indices]:
+        """A column's labels, and each row's place among them."""
 
 
 class Chunk:
@@ -45,42 +46,53 @@ class Chunk:
         self.table, self.span = table, span
 
     def predict(self, members: Members) -> Floats:
-        if self.span.start == self.span.stop:
+        if self.span.start == self.span.stop and not _is_stored(members):
             return np.empty((0, members.size))
         return require_finite(members.predict(self.table), _PREDICTION, self.span.start)
 
     def encode(self, features: Features) -> np.ndarray:
         return features.matrix(self.table)
 
-    def split_by(self, position: int) -> Segments:
-        column = take_columns(self.table, [position])
-        labels, places = columns_of(column.toarray() if sparse.issparse(column) else column)[0].factorize()
-        labels = [*labels, None]
-        return {labels[place]: rows for place, rows in split_rows(places, len(places)).items()}
+    def factorize(self, position: int) -> tuple[list[Any], Indices]:
+        labels, places = column_of(self.table, position).factorize()
+        return [*labels, None], places
 
 
 class OneRow:
     """Builds no table unless something asks for one."""
 
-    __slots__ = ("schema", "values")
+    __slots__ = ("labelled", "schema", "values")
     span = slice(0, 1)
 
-    def __init__(self, values: Sequence[Any], schema: Schema) -> None:
-        self.values, self.schema = values, schema
+    def __init__(self, row: Any, schema: Schema) -> None:
+        self.values, self.labelled = schema.values_of(row)
+        self.schema = schema
 
     @property
     def table(self) -> Table:
-        return self.schema.table_of(self.values)
+        return self.schema.table_of(self.values, self.labelled)
 
     def predict(self, members: Members) -> Floats:
-        return require_finite(members.predict_row(self.values, self.schema), _PREDICTION)
+        return require_finite(
+            members.predict_row(
+                self.values,
+                self.schema
+                if self.labelled or not self.schema.positional
+                else Schema(None, self.schema.width),
+            ),
+            _PREDICTION,
+        )
 
     def encode(self, features: Features) -> np.ndarray:
-        return features.matrix(self.table) if self.schema.width is None else features.row(self.values)
+        return (
+            features.matrix(self.table)
+            if self.schema.width is None
+            else features.row(self.values, self.schema.names)
+        )
 
-    def split_by(self, position: int) -> Segments:
+    def factorize(self, position: int) -> tuple[list[Any], Indices]:
         value = self.values[position]
-        return {value if isinstance(value, str) or not is_absent(value) else None: np.zeros(1, np.intp)}
+        return [value if isinstance(value, Hashable) else object], np.zeros(1, np.intp)
 
 
 def rows_per_chunk(members: Members, width: int | None = None) -> int:
@@ -129,16 +141,27 @@ def stream_one(X: Table, size: int, score: Callable[[Rows], np.ndarray]) -> np.n
 
 def predict_helper(members: Members, inputs: np.ndarray) -> Floats:
     """Predictions of our own helper models, whose inputs are already a matrix."""
-    return members.predict(inputs) if len(inputs) else np.empty((0, members.size))
+    return members.predict(inputs) if len(inputs) or _is_stored(members) else np.empty((0, members.size))
 
 
-def call_user(function: Callable[[Table], Any], rows: Rows) -> tuple[Any, int]:
+def call_user(function: Callable[[Table], Any], rows: Rows, name: str) -> tuple[Any, int]:
     """What the user's function says of the rows, and how many there are. It is never asked about none."""
-    size = rows.span.stop - rows.span.start
-    return function(rows.table) if size else (), size
+    if not (size := rows.span.stop - rows.span.start):
+        return (), 0
+    values = function(table := rows.table)
+    require_aligned(X=table, **{f"{name}(X)": values})
+    return values, size
 
 
 def band_of(tolerance: Tolerance, rows: Rows, prediction: Floats) -> tuple[Floats, Floats]:
     if not isinstance(tolerance, CustomBand):
         return tolerance.band(prediction)
     return tolerance.band(prediction, rows.table) if len(prediction) else (prediction, prediction)
+
+
+def _is_stored(members: Members) -> bool:
+    """The user's own models refuse an empty table."""
+    groups = getattr(members, "groups", None) or [getattr(members, "inner", None)]
+    return bool(stored_name(type(members))) and all(
+        _is_stored(group) for group in groups if group is not None
+    )

@@ -1,8 +1,11 @@
 """One column of values, from whatever library, as a NumPy array."""
 
+import itertools
 from typing import Any
 
+import narwhals as nw
 import numpy as np
+from narwhals.dependencies import get_pandas, is_into_dataframe
 
 from riskbound._types import Flags
 
@@ -20,14 +23,47 @@ def as_array(values: Any) -> np.ndarray:
     return np.asarray(values)
 
 
+def as_exact_array(values: Any) -> np.ndarray:
+    """For labels. Beside a missing value, libraries hand out integers as floats, which would merge large ids."""
+    if isinstance(values, list | tuple):
+        return np.asarray(values, dtype=object)
+    array = as_array(values)
+    if array.dtype.kind != "f" or isinstance(values, np.ndarray) or not (np.abs(array) >= 2**53).any():
+        return array
+    if is_into_dataframe(values):
+        return np.array(nw.from_native(values, eager_only=True).rows(), dtype=object)
+    return np.fromiter((item.as_py() if hasattr(item, "as_py") else item for item in values), dtype=object)
+
+
+def is_absent(item: Any) -> bool:
+    """Whether it is None, NaN, NaT or pandas' NA."""
+    same = item == item  # NA answers with NA
+    return item is None or not isinstance(same, bool | np.bool_) or not same
+
+
 def is_missing(objects: np.ndarray) -> Flags:
-    """Marks None, NaN, NaT and pandas' NA in an object array."""
+    return np.asarray(np.frompyfunc(is_absent, 1, 1)(objects), dtype=bool)
 
-    def missing(item: Any) -> bool:
-        same = item == item  # NA answers with NA
-        return item is None or not isinstance(same, bool | np.bool_) or not same
 
-    return np.asarray(np.frompyfunc(missing, 1, 1)(objects), dtype=bool)
+def require_aligned(**arguments: Any) -> None:
+    """Rows are paired by position. Two pandas indexes with the same labels in another order contradict that."""
+    if (pandas := get_pandas()) is None:
+        return
+    indexed = [item for item in arguments.items() if isinstance(item[1], pandas.Series | pandas.DataFrame)]
+    for (name, first), (other_name, second) in itertools.combinations(indexed, 2):
+        if _is_reordering(first.index, second.index):
+            raise ValueError(
+                f"The indexes of {name} and {other_name} hold the same labels in another order, and rows are paired "
+                f"by position. Reorder {other_name} to the index of {name}, or if the positions are right, pass it "
+                "without its index (to_numpy or reset_index)."
+            )
+
+
+def _is_reordering(first: Any, second: Any) -> bool:
+    if len(first) != len(second) or first.nlevels != second.nlevels or first.equals(second):
+        return False
+    few = second[:16]  # looking for a few labels rules out most pairs at a tenth of the cost
+    return first.isin(few).sum() >= len(few) and first.isin(second).all() and second.isin(first).all()
 
 
 def require_length(array: np.ndarray, name: str, length: int | None) -> None:

@@ -1,6 +1,6 @@
 """Trained models with their held-out predictions, and the scorer that these calibrate."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,9 +9,9 @@ from riskbound._error_model.scales import Scale
 from riskbound._kernels.bootstrap import moments
 from riskbound._models.base import Members
 from riskbound._models.folds import FoldModels
-from riskbound._shift.ratios import GivenRatio, Ratio
+from riskbound._shift.ratios import GivenRatio
 from riskbound._tables.frames import as_table, column_names, copy_table, take_rows
-from riskbound._tables.rows import MOST_ROWS, rows_per_chunk, stream, stream_one, whole
+from riskbound._tables.rows import MOST_ROWS, Rows, rows_per_chunk, stream, stream_one, whole
 from riskbound._training.dataset import Dataset
 from riskbound._types import Bits, Floats, Indices, Model, Table
 from riskbound._validation import as_calibration_weights
@@ -55,7 +55,7 @@ class HeldOut:
         further = len(column_names(X) or ()) > len(column_names(self.data.X) or ())
         return replace(self, context=copy_table(X)) if further else self
 
-    def evaluate(self, function: Scale | Ratio) -> Floats:
+    def evaluate(self, function: Callable[[Rows, Floats], Floats]) -> Floats:
         return stream_one(self.data.X, MOST_ROWS, lambda rows: function(rows, self.prediction[rows.span]))
 
     def weights_by(self, ratio: GivenRatio) -> Floats:

@@ -3,20 +3,20 @@
 import functools
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import bdtrc
 
 from riskbound._tables.frames import take_rows
+from riskbound._tables.labels import LabelIndex
 from riskbound._tables.rows import Rows, stream_one
 from riskbound._training.dataset import Dataset
 from riskbound._transforms.features import Features
-from riskbound._types import Floats, Table
+from riskbound._types import Array, Floats, Table
 
 _FALSE_ALARM = 1e-7
 _LEARNING_ROWS = 10_000
 _REMEDY = "The risk would come out far too low. Calibrate on rows that the model has never seen."
 
-Hashes = NDArray[np.uint64]
+Hashes = Array[np.uint64]
 
 
 class TrainingRecord:
@@ -26,12 +26,14 @@ class TrainingRecord:
         self._features = Features.learn(take_rows(data.X, slice(0, _LEARNING_ROWS)))
         self._rows = self._hash(data.X)
         self._labelled_rows = _mix(self._rows, data.y)
-        self._groups = set() if (ids := data.ids()) is None else set(ids)
+        self._groups = LabelIndex(() if (ids := data.ids()) is None else set(ids))
 
     def require_fresh(self, X: Table, y: Floats | None, group_ids: np.ndarray | None) -> None:
-        if shared := self._groups.intersection(() if group_ids is None else group_ids):
+        if shared := [
+            group for group in set(() if group_ids is None else group_ids) if self._groups.find(group) >= 0
+        ]:
             raise ValueError(
-                f"{len(shared)} of these groups, such as {next(iter(shared))!r}, are ones that fit trained on. "
+                f"{len(shared)} of these groups, such as {shared[0]!r}, are ones that fit trained on. "
                 f"{_REMEDY}"
             )
         rows = self._hash(X)

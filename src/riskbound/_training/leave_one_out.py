@@ -44,7 +44,9 @@ def leave_one_out(model: Model, X: Table, y: Floats) -> LeaveOneOut | None:
     if hasattr(model, "coef_"):
         return _least_squares(model, X, y)
     members = NeighbourMembers(model, y)
-    return LeaveOneOut(members, members.held_out(X), _Refits(model, copy_table(X), y.copy()))
+    return LeaveOneOut(
+        members, members.predict_by(X, np.arange(len(y))), _Refits(model, copy_table(X), y.copy())
+    )
 
 
 def _least_squares(model: Model, X: Table, y: Floats) -> LeaveOneOut | None:

@@ -1,5 +1,6 @@
 """Turns any table into the matrix of numbers that trees and linear models read."""
 
+import decimal
 from collections.abc import Sequence
 from dataclasses import field
 from typing import Any
@@ -9,15 +10,16 @@ from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe, is_pol
 from scipy import sparse
 
 from riskbound._format.parts import Part
-from riskbound._tables.columns import NUMBERS, TIMES, Column, as_number, as_seconds, columns_of, is_absent
-from riskbound._tables.frames import as_table
-from riskbound._tables.labels import Label, as_label, as_labels
+from riskbound._tables.columns import NUMBERS, TIMES, Column, as_number, as_seconds, columns_of, not_a_number
+from riskbound._tables.frames import Name, as_table, column_names
+from riskbound._tables.labels import Label, LabelIndex, as_labels
+from riskbound._tables.vectors import is_absent
 from riskbound._types import Floats, Table
 
 LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
-class Encoding(Part, stored_as="encoding"):
+class Encoding(Part):
     """Codes categories by their label, and writes whatever is missing as NaN."""
 
     categories: tuple[tuple[Label, ...] | None, ...]
@@ -28,7 +30,7 @@ class Encoding(Part, stored_as="encoding"):
     closed: bool = False
     """Whether an unseen label is an error. Otherwise it counts as missing."""
 
-    _codes: dict[int, dict[Label, float]] = field(init=False, repr=False)
+    _codes: dict[int, LabelIndex] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         if not (isinstance(self.categories, tuple) and all(map(_is_category_list, self.categories))):
@@ -36,11 +38,11 @@ class Encoding(Part, stored_as="encoding"):
         if not (isinstance(self.lenient, bool) and isinstance(self.closed, bool)):
             raise ValueError("An encoding's switches must be true or false.")
         codes = {
-            position: {label: float(code) for code, label in enumerate(labels)}
+            position: LabelIndex(labels)
             for position, labels in enumerate(self.categories)
             if labels is not None
         }
-        self.derive(_codes=codes)
+        self._derive(_codes=codes)
 
     @classmethod
     def learn(cls, X: Table) -> "Encoding":
@@ -65,64 +67,79 @@ class Encoding(Part, stored_as="encoding"):
         matrix = None if self._codes else _plain_numbers(X)
         if matrix is None:
             matrix = np.empty(X.shape, order="F")
+            names = column_names(X) or range(self.width)
             for position, column in enumerate(columns_of(X)):
-                matrix[:, position] = self._encode(column, position)
+                matrix[:, position] = self._encode(column, position, names[position])
         return _bound(matrix) if self.lenient else matrix
 
-    def row(self, values: Sequence[Any]) -> Floats:
+    def row(self, values: Sequence[Any], names: Sequence[Name] | None = None) -> Floats:
         """One row as a (1, width) float64 array."""
         self.require_width(len(values))
+        names = names or range(len(values))
         if self._codes:
             values = list(values)
             for position in self._codes:
-                values[position] = self._code(values[position], position)
+                values[position] = self._code(values[position], position, names[position])
         if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
             row = values.astype(np.float64)[None]
         else:
-            if not _PLAIN_TYPES.issuperset(map(type, values)):
-                values = [self._number(value, position) for position, value in enumerate(values)]
-            row = np.array(values, dtype=np.float64, ndmin=2)
+            try:
+                row = (
+                    np.array(values, np.float64, ndmin=2)
+                    if _PLAIN_TYPES.issuperset(map(type, values))
+                    else None
+                )
+            except OverflowError:
+                row = None
+            if row is None:
+                row = np.array([[self._number(value, at, names[at]) for at, value in enumerate(values)]])
         return _bound(row) if self.lenient else row
 
-    def _encode(self, column: Column, position: int) -> np.ndarray | float:
+    def _encode(self, column: Column, position: int, name: Name) -> np.ndarray | float:
         codes = self._codes.get(position)
         if codes is None and (column.kind == "number" or (column.kind == "time" and self.lenient)):
             return column.numbers()
-        if codes == {} and self.lenient:
+        if self.categories[position] == () and self.lenient:
             return 0.0
         labels, places = column.factorize()
         convert = self._number if codes is None else self._code
-        if codes is None or self.closed:  # a label that no row has must not raise an error
+        if codes is None or not self.lenient:  # a label that no row has must not raise an error
             counts = np.bincount(places[places >= 0], minlength=len(labels))
             labels = [label if count else None for label, count in zip(labels, counts, strict=True)]
-        return np.array([convert(label, position) for label in labels] + [np.nan])[places]
+        return np.array([convert(label, position, name) for label in labels] + [np.nan])[places]
 
-    def _code(self, value: Any, position: int) -> float:
-        codes = self._codes[position]
-        if self.lenient and not codes:
+    def _code(self, value: Any, position: int, name: Name) -> float:
+        labels = self.categories[position] or ()
+        if self.lenient and not labels:
             return 0.0
-        if type(value) not in (str, int) and is_absent(value):  # before None can pass for the label "None"
+        code = self._codes[position].find(value)
+        if self.lenient or (code >= 0 and isinstance(value, str)):
+            return code if code >= 0 else np.nan
+        if is_absent(value):
             return np.nan
-        code = codes.get(as_label(value))
-        if code is not None:
-            return code
-        if self.closed:
+        is_number = isinstance(value, NUMBERS) and not isinstance(value, decimal.Decimal | np.timedelta64)
+        if (
+            is_number
+            and labels
+            and isinstance(labels[max(code, 0)], str)
+            and all(isinstance(label, str) for label in labels)
+        ):
             raise ValueError(
-                f"Column {position} of X has the category {value!r}, which the model was not trained on and "
+                f"Column {name!r} of X held text categories in training, but now has the number {value!r}. "
+                "Give the labels, and not their codes."
+            )
+        if code < 0 and self.closed:
+            raise ValueError(
+                f"Column {name!r} of X has the category {value!r}, which the model was not trained on and "
                 "refuses. Replace it with a known category or a missing value."
             )
-        return np.nan
+        return code if code >= 0 else np.nan
 
-    def _number(self, value: Any, position: int) -> float:
+    def _number(self, value: Any, position: int, name: Name) -> float:
         try:
             return as_seconds(value) if self.lenient and isinstance(value, TIMES) else as_number(value)
-        except (TypeError, ValueError) as error:
-            kind = (
-                TypeError if isinstance(error, TypeError) else ValueError
-            )  # as the model itself would raise
-            raise kind(
-                f"Column {position} of X held numbers in training, but now has {value!r}: {error}. Convert it first."
-            ) from error
+        except (OverflowError, TypeError, ValueError) as error:
+            raise not_a_number(name, value, error) from error
 
     def require_width(self, width: int) -> None:
         if width != len(self.categories):

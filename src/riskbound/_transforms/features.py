@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from riskbound._format.parts import Part
-from riskbound._tables.frames import take_columns
+from riskbound._format.parts import Part, require
+from riskbound._tables.frames import Name, take_columns
 from riskbound._tables.labels import Label
 from riskbound._transforms.encoding import Encoding
 from riskbound._types import Floats, Table
@@ -17,7 +17,7 @@ _MOST_CATEGORIES = 250
 _MOST_SPARSE_COLUMNS = 200
 
 
-class Features(Part, stored_as="features"):
+class Features(Part):
     """Some columns of a table, encoded.
 
     A rare category counts as missing. Nothing can be learned from it, and it may be a name or an id, which
@@ -27,6 +27,9 @@ class Features(Part, stored_as="features"):
     encoding: Encoding
     positions: tuple[int, ...] | None = None
     """The columns used, or None for all."""
+
+    def __post_init__(self) -> None:
+        require(min(self.positions or (), default=0) >= 0, "a column's position is negative")
 
     @classmethod
     def learn(cls, *tables: Table, positions: Sequence[int] | None = None, rarest: int = 5) -> "Features":
@@ -44,8 +47,13 @@ class Features(Part, stored_as="features"):
     def matrix(self, X: Table) -> np.ndarray:
         return self.encoding.matrix(X if self.positions is None else take_columns(X, self.positions))
 
-    def row(self, values: Sequence[Any]) -> Floats:
-        return self.encoding.row(values if self.positions is None else [values[at] for at in self.positions])
+    def row(self, values: Sequence[Any], names: Sequence[Name] | None = None) -> Floats:
+        if self.positions is not None:
+            values, names = (
+                [values[at] for at in self.positions],
+                names and [names[at] for at in self.positions],
+            )
+        return self.encoding.row(values, names)
 
 
 def _count_categories(X: Table) -> list[Counter[Label] | None]:

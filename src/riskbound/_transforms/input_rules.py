@@ -11,7 +11,7 @@ from scipy import sparse
 from riskbound._format.parts import Part
 from riskbound._kernels.forest import all_within
 from riskbound._tables.columns import kinds_of
-from riskbound._tables.frames import as_table
+from riskbound._tables.frames import as_table, column_names
 from riskbound._tables.schema import Schema
 from riskbound._transforms.encoding import Encoding
 from riskbound._types import Floats, Indices, Table
@@ -19,7 +19,7 @@ from riskbound._types import Floats, Indices, Table
 SPARSE_RULES = ("zero", "missing", "refused")
 
 
-class InputRules(Part, stored_as="intake"):
+class InputRules(Part):
     """Gives trees the numbers that their own library would have given them."""
 
     encoding: Encoding
@@ -50,7 +50,7 @@ class InputRules(Part, stored_as="intake"):
             and self.absent in SPARSE_RULES
         ):
             raise ValueError("The model is damaged: its rules for reading a table make no sense.")
-        self.derive(
+        self._derive(
             _uncoded=Encoding((None,) * self.encoding.width) if self.typed else self.encoding,
             _kinds=["number" if labels is None else "category" for labels in self.encoding.categories],
         )
@@ -81,7 +81,7 @@ class InputRules(Part, stored_as="intake"):
 
     def row(self, values: Sequence[Any], schema: Schema) -> Floats:
         if schema.names is not None:
-            return self._screen(self.encoding.row(values))
+            return self._screen(self.encoding.row(values, schema.names))
         if self.narrow_integers:
             values = self._narrowed(np.asarray(values))
         return self._screen(self._uncoded.row(values))
@@ -93,8 +93,8 @@ class InputRules(Part, stored_as="intake"):
         for position, (kind, trained) in enumerate(zip(kinds_of(X), self._kinds, strict=False)):
             if kind != trained:
                 raise ValueError(
-                    f"Column {position} of X has a dtype of the kind {kind!r}, but the model was trained on "
-                    f"{trained!r} and refuses others. Give the column its training dtype."
+                    f"Column {(column_names(X) or ())[position]!r} of X has a dtype of the kind {kind!r}, but the "
+                    f"model was trained on {trained!r} and refuses others. Give the column its training dtype."
                 )
 
     def _screen(self, matrix: np.ndarray) -> np.ndarray:

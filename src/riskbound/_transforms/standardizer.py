@@ -9,9 +9,13 @@ from riskbound._format.parts import Part, require_array
 from riskbound._types import Floats, Indices
 
 _MOST_INDICATORS = 40  # for one column
+_FEWEST_INDICATORS, MOST_CELLS = (
+    128,
+    1 << 22,
+)  # for all columns: as many indicators as fit, and at least these
 
 
-class Standardizer(Part, stored_as="design"):
+class Standardizer(Part):
     """Encoded inputs as finite, standardised columns: numbers, then indicators of categories and of gaps."""
 
     numeric: Indices
@@ -32,6 +36,10 @@ class Standardizer(Part, stored_as="design"):
             require_array(self.sources, "sources", np.intp, None)
             require_array(self.codes, "codes", np.float64, len(self.sources))
 
+    @property
+    def width(self) -> int:
+        return len(self.numeric) + len(self.sources)
+
     def fits(self, width: int) -> bool:
         """Whether it reads only from that many inputs."""
         return all(0 <= at < width for at in (*self.numeric, *self.sources))
@@ -46,18 +54,24 @@ class Standardizer(Part, stored_as="design"):
 
 def learn_standardizer(inputs: Floats, categories: Sequence[Any], tail: float = 0.002) -> Standardizer:
     """Numbers are held to the pooled rows' central 99.6%, so that one outlier cannot take an absurd weight."""
-    numeric, limits, indicators = [], [], []
+    numeric, limits, indicators, counts = [], [], [], []
     for at, (column, labels) in enumerate(zip(inputs.T, categories, strict=True)):
         present = column[~np.isnan(column)]
         if len(present) < len(column):
             indicators.append((at, -1))
+            counts.append(len(column))  # gaps are kept before any category
         if labels is not None:
-            indicators += [(at, code) for code in range(min(len(labels), _MOST_INDICATORS))]
+            size = min(len(labels), _MOST_INDICATORS)
+            indicators += [(at, code) for code in range(size)]
+            counts += np.bincount(present.astype(np.intp), minlength=size)[:size].tolist()
         elif len(present):
             low, high = np.quantile(present, [tail, 1 - tail])
             clipped = np.clip(present, low, high)
             numeric.append(at)
             limits.append((low, high, clipped.mean(), clipped.std() if low < high else 1.0))
-    sources, codes = np.array(indicators, dtype=np.intp).reshape(-1, 2).T
+    commonest = np.argsort(np.negative(counts), kind="stable")[
+        : max(_FEWEST_INDICATORS, MOST_CELLS // len(inputs))
+    ]
+    sources, codes = np.array(indicators, dtype=np.intp).reshape(-1, 2)[np.sort(commonest)].T
     table = np.reshape(limits, (-1, 4)).T.copy()
     return Standardizer(np.array(numeric, np.intp), table, sources.copy(), codes.astype(float))

@@ -1,10 +1,5 @@
 """Why a gate withheld a prediction, as Shapley values and in words."""
 
-try:
-    import shap  # noqa: F401
-except ImportError as error:
-    raise ImportError('RejectionExplainer needs shap. Run: pip install "riskbound[explain]"') from error
-
 from riskbound.explain._audit import PoorAuditWarning
 from riskbound.explain._explainer import RejectionExplainer
 from riskbound.explain._impact import ExplainedShift, ShiftImpact

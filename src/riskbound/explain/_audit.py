@@ -26,7 +26,7 @@ class PoorAuditWarning(UserWarning):
 @dataclass(frozen=True, eq=False)
 class Audit:
     features: Features
-    design: Standardizer
+    standardizer: Standardizer
     auditor: Model
     auc: float
     """The mean over folds of the background, each judged by an auditor that did not see it."""
@@ -38,8 +38,8 @@ class Audit:
         require_both_decisions(accepted, _FOLDS)
         features = Features.learn(X)
         encoded = features.matrix(X).astype(float)
-        design = _unclipped(learn_standardizer(encoded, features.encoding.categories, tail=0))
-        trainer = Trainer(auditor, Dataset(design(encoded), accepted.astype(float)), {}, rng)
+        standardizer = _unclipped(learn_standardizer(encoded, features.encoding.categories, tail=0))
+        trainer = Trainer(auditor, Dataset(standardizer(encoded), accepted.astype(float)), {}, rng)
         auc = _held_out_auc(trainer)
         if auc < POOR_AUC:
             warnings.warn(
@@ -48,10 +48,10 @@ class Audit:
                 PoorAuditWarning,
                 stacklevel=3,
             )
-        return cls(features, design, trainer.fit_all_rows(), auc)
+        return cls(features, standardizer, trainer.fit_all_rows(), auc)
 
     def inputs(self, X: Table) -> Floats:
-        return self.design(self.features.matrix(X).astype(float, copy=False))
+        return self.standardizer(self.features.matrix(X).astype(float, copy=False))
 
     def score(self, X: Table) -> Floats:
         """Positive where the auditor expects acceptance."""
@@ -65,7 +65,7 @@ class Audit:
         slopes = _margins(self.auditor, mean + np.eye(size)) - centre
         if not np.allclose(centre + (inputs - mean) @ slopes, _margins(self.auditor, inputs), 1e-9, 1e-9):
             return None
-        owners = np.concatenate([self.design.numeric, self.design.sources])
+        owners = np.concatenate([self.standardizer.numeric, self.standardizer.sources])
         if self.features.positions is not None:
             owners = np.array(self.features.positions)[owners]
         covariance = np.cov(inputs, rowvar=False).reshape(size, size)
@@ -110,8 +110,8 @@ def _held_out_auc(trainer: Trainer) -> float:
     return float(np.mean(aucs))
 
 
-def _unclipped(design: Standardizer) -> Standardizer:
+def _unclipped(standardizer: Standardizer) -> Standardizer:
     """The auditor is meant to be asked about rows far from the background."""
-    limits = design.limits.copy()
+    limits = standardizer.limits.copy()
     limits[0], limits[1] = -LARGEST_FLOAT32, LARGEST_FLOAT32
-    return replace(design, limits=limits)
+    return replace(standardizer, limits=limits)

@@ -1,17 +1,31 @@
 """Packs values for shap's plots, and puts them into words."""
 
+from __future__ import annotations
+
 import datetime
 from collections.abc import Sequence
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import shap
 
 from riskbound._tables.columns import NUMBERS
 from riskbound._types import Floats
 
+if TYPE_CHECKING:
+    import shap
+
 UNEXPLAINED = 'Withheld, but the auditor expected it to be accepted and cannot say why. Use method="direct".'
 _NOTABLE_SHARE = 0.1  # of the strongest feature's value
+
+
+def import_shap() -> ModuleType:
+    """On first use, so that `help(riskbound)` and `from riskbound import *` work without the extra."""
+    try:
+        import shap
+    except ImportError as error:
+        raise ImportError("RejectionExplainer needs shap. Run: pip install shap") from error
+    return shap
 
 
 def as_explanation(
@@ -26,7 +40,7 @@ def as_explanation(
     if cells.dtype == object:
         cells = np.column_stack([_of_one_type(column) for column in cells.T])
         shown = np.frompyfunc(_for_plots, 1, 1)(cells)
-    return shap.Explanation(
+    return import_shap().Explanation(
         values,
         base_values,
         data=cells,

@@ -1,13 +1,14 @@
 """Explains a gate's decisions, for one row and for many."""
 
+from __future__ import annotations
+
 import math
 import numbers
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import shap
 from scipy.stats import wasserstein_distance
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
@@ -17,7 +18,7 @@ from riskbound._estimators.base import as_generator
 from riskbound._tables import assembly
 from riskbound._tables.frames import count_rows, take_rows
 from riskbound._types import Floats, Model, Table
-from riskbound._validation import require_choice
+from riskbound._validation import refuse_unused, require_choice
 from riskbound.explain import _display as display
 from riskbound.explain._audit import Audit, require_both_decisions
 from riskbound.explain._conditional import Conditional
@@ -25,6 +26,9 @@ from riskbound.explain._impact import ExplainedShift, ShiftImpact
 from riskbound.explain._interventional import Advance, Interventional, Score
 from riskbound.explain._margin import Margin
 from riskbound.explain._shifts import Shifts
+
+if TYPE_CHECKING:
+    import shap
 
 _QUIET_SECONDS = 2
 
@@ -109,6 +113,7 @@ class RejectionExplainer:
         random_state: Any = None,
         verbose: bool = True,
     ) -> None:
+        display.import_shap()
         self.gate = gate
         self.method = method
         self.auditor = auditor
@@ -127,6 +132,10 @@ class RejectionExplainer:
         audit = Audit.learn(self.auditor, X, margin(X) >= 0, rng) if self.method == "audit" else None
         score = margin if audit is None else audit.score
         linear = None if audit is None else audit.as_linear(X, rng)
+        if linear is not None:
+            need = 'method="direct", or an auditor that is not linear'
+            refuse_unused("background_size", self.background_size, need, 100)
+            refuse_unused("n_evaluations", self.n_evaluations, need, 12_800)
         shapley = linear or Interventional.learn(score, X, self.background_size, self.n_evaluations, rng)
         self._fitted = _Fitted(margin, audit, score, shapley, Shifts.learn(X, margin.schema.names, rng))
         return self
@@ -227,8 +236,8 @@ class RejectionExplainer:
         require_choice(self.method, "method", ("direct", "audit"))
         _require_count(self.background_size, "background_size")
         _require_count(self.n_evaluations, "n_evaluations")
-        if self.method == "direct" and self.auditor is not None:
-            raise ValueError('method="direct" uses no auditor. Leave it out, or choose method="audit".')
+        if self.method == "direct":
+            refuse_unused("auditor", self.auditor, 'method="audit"')
 
     def _current(self) -> _Fitted:
         if self._fitted is None:

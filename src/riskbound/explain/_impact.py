@@ -1,14 +1,19 @@
 """What happens to accepted rows when features move."""
 
+from __future__ import annotations
+
 import textwrap
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-import shap
 
 from riskbound._risk.layout import text_table
 from riskbound._tables.frames import Name
 from riskbound._types import Floats
+
+if TYPE_CHECKING:
+    import shap
 
 _MISLEADING_GAP = 0.2  # between the shares that the gate and the auditor reject
 

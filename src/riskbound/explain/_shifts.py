@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from riskbound._tables import assembly
-from riskbound._tables.frames import Name, column_names, count_rows, take_columns
+from riskbound._tables.frames import Name, column_names, count_rows, take_columns, with_numbers
 from riskbound._types import Floats, Table
 
 _MOST_CELLS, _FEWEST_ROWS = 1 << 22, 1000  # to measure the background on
@@ -62,7 +62,7 @@ class Shifts:
         ):
             draws = np.random.default_rng([self.seed, position]).normal(shift, noise, count_rows(X))
             moved[position] = numbers + draws * self.deviations[position]
-        return assembly.with_numbers(X, moved)
+        return with_numbers(X, moved)
 
     def _position(self, feature: Any) -> int:
         if feature not in self.names:

@@ -3,7 +3,7 @@
 try:
     import matplotlib  # noqa: F401
 except ImportError as error:
-    raise ImportError('riskbound.plots needs matplotlib. Run: pip install "riskbound[plot]"') from error
+    raise ImportError("riskbound.plots needs matplotlib. Run: pip install matplotlib") from error
 
 from riskbound.plots._explanations import before_and_after
 from riskbound.plots._gates import frontier, risk_coverage

@@ -6,9 +6,9 @@ from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
 from riskbound._risk.wording import percent
-from riskbound._stats.tolerances import ToleranceLike, as_tolerance, is_outside
+from riskbound._stats.tolerances import ToleranceLike, as_tolerance, is_outside, require_reader_of
 from riskbound._types import Floats, Table
-from riskbound._validation import as_finite, as_intervals, refuse
+from riskbound._validation import as_finite, as_intervals, as_labelled, refuse
 from riskbound.plots import _style as style
 
 _MOST_ROWS = 2000  # more would only overprint
@@ -18,13 +18,14 @@ def bands(
     y_true: ArrayLike, y_pred: ArrayLike, tolerance: ToleranceLike, *, X: Table = None, ax: Axes | None = None
 ) -> Axes:
     """True values against predictions, with each row's tolerance band. `X` is for a tolerance function."""
-    y_true, y_pred = _labelled(y_true, y_pred)
-    return _draw_ranges(ax, y_true, y_pred, *as_tolerance(tolerance).band(y_pred, X), "Tolerance")
+    y_true, y_pred = as_labelled(y_true, y_pred, X=X)
+    require_reader_of(X, [tolerance := as_tolerance(tolerance)])
+    return _draw_ranges(ax, y_true, y_pred, *tolerance.band(y_pred, X), "Tolerance")
 
 
 def intervals(y_true: ArrayLike, y_pred: ArrayLike, intervals: ArrayLike, *, ax: Axes | None = None) -> Axes:
     """As `bands`, for (rows, 2) prediction intervals. An infinite end runs to the edge of the plot."""
-    y_true, y_pred = _labelled(y_true, y_pred)
+    y_true, y_pred = as_labelled(y_true, y_pred, intervals=intervals)
     ends = as_intervals(intervals, len(y_true))
     if ends.ndim != 2:
         raise ValueError(f"intervals has shape {ends.shape}. Plot one level: intervals[:, :, 0].")
@@ -42,12 +43,13 @@ def reliability(
     ax: Axes | None = None,
 ) -> Axes:
     """How often rows missed, against the `risk` predicted for them, in bins of about equal size."""
-    y_true, y_pred = _labelled(y_true, y_pred)
+    y_true, y_pred = as_labelled(y_true, y_pred, risk=risk, X=X)
+    require_reader_of(X, [tolerance := as_tolerance(tolerance)])
     risk = as_finite(risk, "risk", len(y_true))
     refuse((risk < 0) | (risk > 1), "risk", "impossible", "Give probabilities, as predict_risk does.")
     if bins < 1:
         raise ValueError(f"bins is {bins}. Give 1 or more.")
-    missed = as_tolerance(tolerance).misses(y_true, y_pred, X)
+    missed = tolerance.misses(y_true, y_pred, X)
     # Rows that tie share a rank, and so a bin.
     _, places = np.unique(
         np.searchsorted(np.sort(risk), risk) * bins // max(1, len(risk)), return_inverse=True
@@ -64,11 +66,6 @@ def reliability(
     ax.set(xlim=(0, None), ylim=(0, None))
     style.show_percent(ax.xaxis, ax.yaxis)
     return style.finish(ax, "Predicted risk", "Share of predictions that missed")
-
-
-def _labelled(y_true: ArrayLike, y_pred: ArrayLike) -> tuple[Floats, Floats]:
-    y_true = as_finite(y_true, "y_true")
-    return y_true, as_finite(y_pred, "y_pred", len(y_true))
 
 
 def _draw_ranges(

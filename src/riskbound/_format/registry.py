@@ -1,0 +1,67 @@
+"""Every part that a model file can hold. A file names parts and arguments as they are listed here."""
+
+import pkgutil
+from collections.abc import Mapping
+from typing import NamedTuple
+
+VERSION = 2
+"""The newest format version that this release reads."""
+
+
+class Stored(NamedTuple):
+    home: str
+    """The class, which is imported only when a file holds one."""
+    version: int
+    """The format version that brought the part."""
+    added: Mapping[str, int] = {}
+    """Arguments that came with a later version. One that has its default value is not written."""
+    spelled: Mapping[str, str] = {}
+    """Arguments that have another name in the file."""
+
+    @property
+    def kind(self) -> type:
+        return pkgutil.resolve_name(f"riskbound.{self.home}")
+
+
+PARTS = {
+    "compiled_model": Stored("_compiled:CompiledModel", 1),
+    "mondrian": Stored("_conformal.mondrian:Mondrian", 1),
+    "interval_outputs": Stored("_conformal.outputs:IntervalOutputs", 1),
+    "intervals": Stored("_conformal.scorer:IntervalScorer", 1, added={"least_spread": 2}),
+    "error_inputs": Stored("_error_model.scales:ErrorInputs", 1),
+    "learned_scale": Stored("_error_model.scales:LearnedScale", 1),
+    "model_scale": Stored("_error_model.scales:ModelScale", 1),
+    "trees": Stored("_kernels.trees:Trees", 1),
+    "training_range": Stored("_mean_correction.correction:TrainingRange", 1),
+    "correction": Stored("_mean_correction.correction:Correction", 1),
+    "on_columns": Stored("_models.composite:OnColumns", 1),
+    "side_by_side": Stored("_models.composite:SideBySide", 1),
+    "fold_models": Stored("_models.folds:FoldModels", 1),
+    "forest_members": Stored("_models.forest:ForestMembers", 1, spelled={"input_rules": "intake"}),
+    "linear_members": Stored("_models.linear:LinearMembers", 1),
+    "monitor": Stored("_online.monitor:MonitorState", 1),
+    "gate": Stored("_selective.gate:Gate", 1),
+    "doubt_var": Stored("_selective.uncertainty:DoubtVariance", 1),
+    "doubt_int": Stored("_selective.uncertainty:DoubtWidth", 1),
+    "squared_residual": Stored("_selective.uncertainty:SquaredResidual", 1),
+    "conformal_width": Stored("_selective.uncertainty:ConformalWidth", 1),
+    "learned_error": Stored("_selective.uncertainty:LearnedError", 1),
+    "signal": Stored("_shift.ratios:BaseScore", 1, spelled={"standardizer": "design"}),
+    "estimated_ratio": Stored(
+        "_shift.ratios:EstimatedRatio", 1, spelled={"base_scores": "signals", "support_limit": "reach"}
+    ),
+    "masses": Stored("_stats.masses:PointMasses", 1),
+    "absolute": Stored("_stats.tolerances:Absolute", 1),
+    "relative": Stored("_stats.tolerances:Relative", 1),
+    "limits": Stored("_stats.tolerances:Limits", 1),
+    "schema": Stored("_tables.schema:Schema", 1, added={"positional": 2}),
+    "encoding": Stored("_transforms.encoding:Encoding", 1),
+    "features": Stored("_transforms.features:Features", 1),
+    "intake": Stored("_transforms.input_rules:InputRules", 1),
+    "design": Stored("_transforms.standardizer:Standardizer", 1),
+}
+_NAMES = {f"riskbound.{stored.home}": name for name, stored in PARTS.items()}
+
+
+def stored_name(kind: type) -> str | None:
+    return _NAMES.get(f"{kind.__module__}:{kind.__qualname__}")

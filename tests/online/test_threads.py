@@ -1,0 +1,35 @@
+import copy
+import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from sklearn.linear_model import Ridge
+
+import riskbound as rb
+from tests.samples import noisy_line
+
+
+@pytest.fixture(autouse=True)
+def frequent_switches():
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    yield
+    sys.setswitchinterval(usual)
+
+
+def test_a_monitor_counts_every_label_from_every_thread():
+    monitor = rb.RiskMonitor(1.0, max_risk=0.5)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda call: monitor.update(2.0 * (call % 4 == 0), 0.0), range(4000)))
+    for each in (monitor, copy.deepcopy(monitor), pickle.loads(pickle.dumps(monitor))):
+        assert (each.update(0.0, 0.0).n, each.misses) == (4001, 1000)
+
+
+def test_adaptive_intervals_count_every_label_from_every_thread():
+    X, y = noisy_line(200)
+    intervals = rb.AdaptiveIntervals(rb.ConformalRegressor(Ridge()).fit(X, y), step=1e-5)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda _: intervals.update(X[:1], y[:1], issued=np.full((1, 2), 99.0)), range(4000)))
+    assert (intervals.n, intervals.level) == (4000, pytest.approx(0.9 + 4000 * 0.9e-5))
