@@ -30,15 +30,17 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 from xgboost import XGBRegressor, XGBRFRegressor
+from xgboost import __version__ as xgboost_version
 
-from riskbound._adapters import xgboost as xgboost_reader
 from riskbound._adapters.fuse import fuse, fuse_logits
 from riskbound._adapters.sklearn_linear import LINEAR_MODELS
 from riskbound._kernels.trees import BY_CATEGORY
 from riskbound._models import forest
 from riskbound._tables.schema import Schema
 
-pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:X does not have valid feature names", "ignore:.*`booster=(dart|gblinear)` is deprecated"
+)
 
 
 def xgb(**options):
@@ -65,7 +67,7 @@ TREES = {
     "xgb deep": xgb(max_depth=14, min_child_weight=0, reg_lambda=0, n_estimators=2),
     "xgb zero missing": xgb(missing=0),
     "xgb dart": xgb(booster="dart", rate_drop=0.3),
-    "xgb forest": XGBRFRegressor(n_estimators=5, n_jobs=1),
+    "xgb forest": xgb(n_estimators=1, num_parallel_tree=5, subsample=0.8),
     "xgb poisson": xgb(objective="count:poisson"),
     "xgb tweedie": xgb(objective="reg:tweedie"),
     "xgb logistic": xgb(objective="reg:logistic"),
@@ -191,9 +193,18 @@ def test_trees_agree_on_and_beside_every_threshold_and_on_odd_values(name, missi
             assert_agrees(members, models, form)
 
 
-def test_xgboost_is_matched_to_the_bit_even_where_float32_loses_most_of_a_leaf():
+@pytest.mark.filterwarnings("ignore:`XGBRFRegressor` is deprecated")
+def test_the_forest_class_of_xgboost():
     X, y = numbers()
-    model = xgb().fit(X, 1e9 + 500 * y)
+    models = resampled(XGBRFRegressor(n_estimators=5, n_jobs=1), X, y)
+    assert_agrees(fused(models, X), models, X)
+
+
+@pytest.mark.parametrize("level", [1e6, 1e9])
+@pytest.mark.parametrize("options", [{}, {"booster": "dart", "rate_drop": 0.3}])
+def test_xgboost_is_matched_to_the_bit_even_where_float32_loses_most_of_a_leaf(options, level):
+    X, y = numbers()
+    model = xgb(**options).fit(X, level + 500 * y)
     assert_array_equal(fused([model], X).predict(X)[:, 0], model.predict(X))
 
 
@@ -439,24 +450,6 @@ def test_a_replaced_predict_is_respected():
     assert "replaced" in fuse([model], X).path
 
 
-def test_a_reader_that_is_one_step_off_is_caught(monkeypatch):
-    X, y = numbers()
-    X = X[:, [0, 3]]
-    model = xgb(tree_method="exact").fit(X, y)  # no real row lies on a threshold
-    rounding_to = xgboost_reader.rounding_to
-    monkeypatch.setattr(xgboost_reader, "rounding_to", lambda at: np.nextafter(rounding_to(at), np.inf))
-    assert "disagreed" in fuse([model], X).path
-
-
-def test_a_reader_that_fails_leaves_the_model_working(monkeypatch):
-    X, y = numbers(100)
-    model = xgb().fit(X, y)
-    monkeypatch.setattr(xgboost_reader, "_nodes", lambda *_: {}["moved"])
-    members = fuse([model], X)
-    assert "KeyError" in members.path
-    assert_agrees(members, [model], X)
-
-
 @pytest.mark.parametrize("classifier", [HistGradientBoostingClassifier(max_iter=5), LogisticRegression()])
 def test_log_odds(classifier):
     X, y = numbers()
@@ -473,18 +466,47 @@ def test_flat_forms_load_and_run_without_the_libraries():
     script = (
         "import pickle, sys, riskbound._adapters.fuse; members, X, expected = pickle.load(sys.stdin.buffer);"
         "assert (members.predict(X) == expected).all();"
-        "assert not {'sklearn', 'xgboost', 'lightgbm'} & set(sys.modules)"
+        "assert not {'sklearn', 'xgboost', 'lightgbm', 'catboost'} & set(sys.modules)"
     )
     subprocess.run(
         [sys.executable, "-c", script], input=pickle.dumps((members, X, members.predict(X))), check=True
     )
 
 
-@pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas])
+@pytest.mark.parametrize("library", ["pandas", "polars"])
 def test_xgboost_is_fused_with_labels_outside_ascii(library, rng):
     towns = pd.Categorical(rng.choice(["São Paulo", "Zürich", "東京", "Oslo"], 200))
-    X = library(pd.DataFrame({"town": towns, "area": rng.normal(size=200)}))
+    X = pd.DataFrame({"town": towns, "area": rng.normal(size=200)})
+    if library == "polars":
+        X = pl.from_pandas(X).cast({"town": pl.String}).cast({"town": pl.Enum(list(towns.categories))})
     model = xgb(enable_categorical=True).fit(X, towns.codes)
     members = fuse([model], X)
     assert members.path.startswith("fused")
     np.testing.assert_allclose(members.predict(X)[:, 0], model.predict(X), rtol=1e-6)
+
+
+@pytest.mark.skipif(
+    xgboost_version.split(".")[:2] in (["3", "2"], ["3", "3"]), reason="it cannot train on them"
+)
+@pytest.mark.parametrize("dtype", [np.uint16, np.uint32])
+def test_xgboost_keeps_unsigned_labels_beyond_the_signed_range(dtype, rng):
+    codes = rng.integers(3, size=200)
+    X = pd.DataFrame({"shop": pd.Categorical(np.array([1, 40_000, np.iinfo(dtype).max], dtype)[codes])})
+    model = xgb(enable_categorical=True).fit(X, codes)
+    assert_agrees(fused([model], X), [model], X)
+
+
+@pytest.mark.skipif(
+    not hasattr(DecisionTreeRegressor(), "categorical_features"), reason="no categorical trees"
+)
+@pytest.mark.parametrize("name", ["tree", "extra tree", "forest", "extra forest"])
+def test_scikit_learn_trees_with_a_rare_category(name, rng):
+    town = rng.choice(["a", "b", "c"], 2000).astype(object)
+    town[5::200] = "rare"
+    X = pd.DataFrame({"size": rng.normal(size=2000).round(), "town": pd.Categorical(town)})
+    y = X["size"] - 100 * (town == "rare") + (town == "b")
+    models = resampled(clone(TREES[name]).set_params(categorical_features=["town"]), X, y)
+    members = fused(models, X)
+    assert members.predict(X)[town == "rare"].max() < -90
+    assert_agrees(members, models, X)
+    assert_agrees(members, models, X.assign(town=X["town"].cat.rename_categories({"b": "unseen"})))

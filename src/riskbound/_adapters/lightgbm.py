@@ -1,111 +1,66 @@
-"""LightGBM goes left if float64 x <= t, after reading any tiny x as 0. Each node has its own rule for NaN."""
+"""LightGBM's scikit-learn estimators, and its Booster."""
 
-import re
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
-import numpy as np
-
-from riskbound._adapters.reading import Nodes, Reading, Unfusable
-from riskbound._kernels.trees import starts_of
-from riskbound._tables.columns import kinds_of
-from riskbound._tables.frames import column_names
-from riskbound._tables.labels import Label, as_labels
-from riskbound._transforms.encoding import Encoding
-from riskbound._transforms.input_rules import InputRules
-from riskbound._types import Floats, Model, Table
-
-LINKS = {
-    **dict.fromkeys(
-        ["regression", "regression_l1", "huber", "fair", "quantile", "mape", "custom"], "identity"
-    ),
-    **dict.fromkeys(["poisson", "gamma", "tweedie"], "exp"),
-    "cross_entropy": "logistic",
-}
-TINY = float(np.float32(1e-35))
-CATEGORICAL, DEFAULT_LEFT = 1, 2  # bits of a decision type; the two above them say what is missing
-NOTHING_MISSING, ZERO_MISSING, NAN_MISSING = range(3)
+from riskbound._adapters.base import Adapter, Settings
+from riskbound._adapters.lightgbm_trees import read_lightgbm
+from riskbound._adapters.reading import join
+from riskbound._models.forest import ForestMembers
+from riskbound._types import Model, Table
 
 
-def read_lightgbm(model: Model, X: Table) -> Reading:
-    text = model.booster_.model_to_string().partition("\nend of trees")[0]  # up to the best iteration
-    objective, *options = (_lines(text, "objective") or ["custom"])[0].split()
-    if objective not in LINKS:
-        raise Unfusable(f"LightGBM's objective {objective} is not known here")
-    if "\nis_linear=1" in text:
-        raise Unfusable("LightGBM's linear trees have a model in each leaf")
-    decision = _numbers(text, "decision_type", np.int64)
-    zero_missing = bool((decision >> 2 == ZERO_MISSING).any())
-    if zero_missing and ((decision & CATEGORICAL).any() or (decision >> 2 == NAN_MISSING).any()):
-        raise Unfusable("zero is missing in some of the model's splits and not in others")
-    intake = InputRules(
-        Encoding(_categories(model, X)),
-        missing=(-TINY, TINY) if zero_missing else None,
-        typed=True,
-        narrow_integers=True,
+class _Library(Adapter):
+    library = "lightgbm"
+
+    def feature_names(self) -> tuple[str, ...] | None:
+        booster: Model = getattr(self.model, "booster_", self.model)
+        names = tuple(booster.feature_name()) if hasattr(booster, "feature_name") else ()
+        return None if all(name == f"Column_{at}" for at, name in enumerate(names)) else names
+
+    def spell(self, column: Any) -> str:
+        return str(column).replace(" ", "_")
+
+
+class LightGBM(_Library):
+    classes = ("LGBMRegressor", "LGBMModel")
+    aliases: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "objective": ("objective_type", "app", "application", "loss"),
+        "monotone_constraints": ("mc", "monotone_constraint", "monotonic_cst"),
+        "random_state": ("seed", "random_seed"),
+        "n_jobs": ("num_threads", "num_thread", "nthread", "nthreads"),
+    }
+    squared_losses = (
+        *("regression", "regression_l2", "l2", "mean_squared_error", "mse"),
+        *("l2_root", "root_mean_squared_error", "rmse"),
     )
-    nodes = _nodes(text, decision)
-    divisor = np.size(nodes.counts) if "\naverage_output\n" in text else 1
-    return Reading(
-        nodes, intake, divisor=divisor, link="signed_square" if "sqrt" in options else LINKS[objective]
-    )
+    offset_parameters = ("init_score", "eval_init_score")
+    validation_parameters: ClassVar[Mapping[str, str]] = {"eval_y": "eval_X"}
+
+    def read(self, models: Sequence[Model], rows: Table) -> ForestMembers:
+        return join((read_lightgbm(model, rows) for model in models), type(self.model).__name__)
+
+    def thread_settings(self, threads: int) -> Settings:
+        """Even n_jobs=None takes every core, whatever OpenMP's limit."""
+        return dict.fromkeys(self.spellings("n_jobs"), 1)
+
+    def quantile_settings(self, level: float) -> Settings:
+        if any(map(len, self.values_of("monotone_constraints"))):
+            raise ValueError(
+                'conformity_score="quantile" needs quantile models, and LightGBM cannot train those with '
+                "monotone_constraints. Pass quantile_estimators=(lower, upper) without the constraints, or use "
+                '"normalized".'
+            )
+        return dict.fromkeys(self.spellings("objective"), "quantile") | {"alpha": level}
 
 
-def _nodes(text: str, decision: np.ndarray) -> Nodes:
-    """LightGBM lists splits and leaves apart, and writes leaf i as ~i. Here leaves follow a tree's splits."""
-    leaf_counts = _numbers(text, "num_leaves", np.int64)
-    split_counts = leaf_counts - 1
-    is_split = np.repeat(np.tile([True, False], len(leaf_counts)), np.c_[split_counts, leaf_counts].ravel())
+class LightGBMBooster(_Library):
+    classes = ("Booster",)
 
-    def spread(values: np.ndarray, fill: int = 0, where: np.ndarray = is_split) -> np.ndarray:
-        spread_out = np.full(len(is_split), fill, values.dtype)
-        spread_out[where] = values
-        return spread_out
+    def trained_with_offset(self) -> bool:
+        """With keep_training_booster=True it still has its data. Continued training sets scores there too."""
+        data = getattr(self.model, "train_set", None)
+        return data is not None and data.init_score is not None and data._predictor is None
 
-    def children(name: str) -> np.ndarray:
-        child = _numbers(text, name, np.int64)
-        return spread(np.where(child < 0, np.repeat(split_counts, split_counts) + ~child, child), -1)
-
-    by_category = decision & CATEGORICAL > 0
-    threshold = _numbers(text, "threshold", np.float64)
-    first_set = np.repeat(starts_of(_numbers(text, "num_cat", np.int64))[:-1], split_counts)
-    missing_left = np.where(decision >> 2 == NOTHING_MISSING, threshold >= 0, decision & DEFAULT_LEFT > 0)
-    return Nodes(
-        split_counts + leaf_counts,
-        left=children("left_child"),
-        right=children("right_child"),
-        feature=spread(_numbers(text, "split_feature", np.int64)),
-        threshold=spread(np.where(by_category, first_set + threshold, _around_zero(threshold))),
-        missing_left=spread(missing_left & ~by_category),
-        leaf=spread(_numbers(text, "leaf_value", np.float64), where=~is_split),
-        by_category=spread(by_category),
-        sets=_sets(text),
-    )
-
-
-def _around_zero(threshold: Floats) -> Floats:
-    """Moves thresholds out of the range that is read as 0, so that all of it goes the way of 0."""
-    edge = np.where(threshold >= 0, TINY, np.nextafter(-TINY, -1))
-    return np.where(np.abs(threshold) <= TINY, edge, threshold)
-
-
-def _sets(text: str) -> list[np.ndarray]:
-    sizes = [np.diff(np.array(line.split(), np.int64)) for line in _lines(text, "cat_boundaries")]
-    ends = np.cumsum(np.concatenate([np.empty(0, np.int64), *sizes]))
-    return np.split(_numbers(text, "cat_threshold", np.uint32), ends)[:-1]
-
-
-def _categories(model: Model, X: Table) -> tuple[tuple[Label, ...] | None, ...]:
-    """The model keeps each categorical column's labels, but not which columns those were."""
-    lists = model.booster_.pandas_categorical or []
-    kinds = ["number"] * model.n_features_in_ if column_names(X) is None else kinds_of(X)
-    if kinds.count("category") != len(lists):
-        raise Unfusable("the table's categorical columns are not those that LightGBM recorded")
-    labels = map(as_labels, lists)
-    return tuple(next(labels) if kind == "category" else None for kind in kinds)
-
-
-def _lines(text: str, name: str) -> list[str]:
-    return re.findall(f"\n{name}=(.*)", text)
-
-
-def _numbers(text: str, name: str, dtype: type) -> np.ndarray:
-    return np.array(" ".join(_lines(text, name)).split(), dtype)
+    def complete_copy(self, duplicate: Model) -> None:
+        duplicate.best_iteration = self.model.best_iteration

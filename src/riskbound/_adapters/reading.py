@@ -1,7 +1,6 @@
 """What every tree reader produces, and how several members' trees are joined."""
 
-import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +9,15 @@ from numpy.typing import ArrayLike
 from riskbound._kernels.trees import BY_CATEGORY, MISSING_LEFT, Trees, breadth_first, starts_of
 from riskbound._models.forest import ForestMembers
 from riskbound._transforms.input_rules import InputRules
-from riskbound._types import Floats, Model
+from riskbound._types import Floats
 
 
 class Unfusable(Exception):
-    """The models must run their own `predict`. The message says why."""
+    """The models must run their own `predict`, for a documented reason that the message gives."""
+
+
+class Unexpected(Exception):
+    """The models should have been fused, but are not what the reader takes them for."""
 
 
 class Unlike(Unfusable):
@@ -47,11 +50,11 @@ class Reading(NamedTuple):
     single: bool = False
 
 
-def is_exactly(model: Model, module: str, *names: str) -> bool:
-    """A subclass may predict in any way. If the library is not loaded, the model is not from there."""
-    return type(model).__name__ in names and type(model) is getattr(
-        sys.modules.get(module), type(model).__name__, None
-    )
+def require_known(found: Iterable[Any], known: Container[Any], what: str) -> None:
+    """Whatever a reader has never met may change the predictions."""
+    for item in found:
+        if item not in known:
+            raise Unexpected(f"the {what} {item!r} is unknown to its reader")
 
 
 def join(readings: Iterable[Reading], origin: str) -> ForestMembers:

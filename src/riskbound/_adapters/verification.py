@@ -2,23 +2,20 @@
 
 from collections.abc import Callable, Sequence
 
-import narwhals as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe
 from scipy import sparse
 
-from riskbound._adapters.reading import Unfusable
-from riskbound._kernels.trees import BY_CATEGORY
+from riskbound._adapters.probes import probe_table
+from riskbound._adapters.reading import Unexpected, Unfusable
+from riskbound._kernels.trees import Trees
+from riskbound._models.composite import BeforeInverse
 from riskbound._models.forest import ForestMembers
 from riskbound._models.linear import LinearMembers
-from riskbound._tables.frames import column_names, count_rows, take_rows
+from riskbound._tables.frames import copy_table, count_rows, take_rows
 from riskbound._transforms.encoding import Encoding
 from riskbound._types import Floats, Table
 
 REAL_ROWS = 64
-EDGE_ROWS = 128
-TOP_NODES = 15  # of a tree, which many rows pass through
-MOST_EDGE_CELLS = 1 << 20
 
 Predictor = Callable[[Table], Table]
 
@@ -31,71 +28,79 @@ def spread_rows(X: Table) -> Table:
     return take_rows(X, np.linspace(0, count - 1, min(count, REAL_ROWS)).astype(np.intp))
 
 
+def on_real_rows(function: Predictor, rows: Table) -> Table:
+    """Calls the user's model. If it refuses these rows it runs as it is, and so reports that in its own words."""
+    try:
+        return function(copy_table(rows))  # a step with copy=False writes to its input
+    except Warning:
+        raise
+    except Exception as error:
+        cause = str(error).partition("\n")[0]
+        raise Unfusable(
+            f"the model refuses a sample of the rows ({type(error).__name__}: {cause})"
+        ) from error
+
+
 def verify(members: ForestMembers | LinearMembers, predictors: Sequence[Predictor], rows: Table) -> None:
-    """Raise Unfusable unless each member agrees with its predictor, up to that predictor's rounding."""
-    tables = [rows, _edge_rows(members, rows)] if isinstance(members, ForestMembers) else [rows]
-    for table in tables:
-        own = np.stack([np.asarray(predict(table)).reshape(-1) for predict in predictors], axis=1)
-        require_agreement(members.predict(table), own, _rounding(members, table, own))
+    """Raise unless each member agrees with its predictor, up to that predictor's rounding."""
 
+    def own_predictions(table: Table) -> np.ndarray:
+        return np.stack([np.ravel(predict(table)) for predict in predictors], axis=1)
 
-def require_agreement(fused: Floats, own: np.ndarray, tolerance: Floats) -> None:
-    if fused.shape != own.shape:
+    own = on_real_rows(own_predictions, rows)
+    if len(own) != count_rows(rows):
         raise Unfusable("the model has several outputs")
+    if isinstance(members, LinearMembers):
+        _require_agreement(members.predict(rows), own, _product_rounding(members, rows, own))
+        return
+    probes = probe_table(members, rows)
+    own = np.vstack([own, own_predictions(probes)])
+    fused = np.vstack([members.predict(rows), members.predict(probes)])
+    _require_agreement(fused, own, _sum_rounding(members.trees, own))
+
+
+def verify_inverse(members: BeforeInverse, before: np.ndarray, own: np.ndarray) -> None:
+    """`before` and `own` are the model's predictions on either side of the inverse transform.
+
+    They come from two calls, and a forest on several threads adds its trees in another order each time.
+    """
+    before, epsilon = before.reshape(-1, 1), np.finfo(before.dtype).eps
+    after, nudged = members.inverse(before), members.inverse(before + 16 * epsilon * np.abs(before).max())
+    _require_agreement(after, own.reshape(-1, 1), np.abs(nudged - after) + 4 * epsilon * np.abs(after))
+
+
+def _require_agreement(fused: Floats, own: np.ndarray, tolerance: Floats) -> None:
     wrong = ~((np.abs(fused - own) <= tolerance) | (fused == own))
     if wrong.any():
         row, member = np.argwhere(wrong)[0]
-        raise Unfusable(
+        raise Unexpected(
             f"a fused form disagreed with the model ({fused[row, member]} for {own[row, member]})"
         )
 
 
-def _rounding(members: ForestMembers | LinearMembers, table: Table, own: np.ndarray) -> Floats:
-    """Sums may be taken in another order, and in the precision of the model's own predictions."""
-    epsilon = np.finfo(own.dtype).eps
-    if isinstance(members, ForestMembers):
-        return 64 * epsilon * np.abs(own).max(axis=0)
+def _sum_rounding(trees: Trees, own: np.ndarray) -> Floats:
+    """How far rounding can set the flat form's predictions apart from the library's.
+
+    A float32 sum is repeated step by step, so it must be exact unless a link's logarithm has rounded its base.
+    A float64 sum may be taken in another order, and each addition then rounds by a share of the running total.
+    """
+    if trees.single and trees.link == "identity":
+        return np.zeros(own.shape)
+    epsilon = float(np.finfo(np.float32 if trees.single else np.float64).eps)
+    largest_leaves = np.maximum.reduceat(
+        np.where(trees.feature < 0, np.abs(trees.value), 0), trees.roots[:-1]
+    )
+    largest_total = np.abs(trees.base) + np.add.reduceat(largest_leaves, trees.first_tree[:-1])
+    steps = 1 + (np.sqrt(trees.tree_counts) if trees.single else trees.tree_counts)
+    size = np.abs(own, dtype=np.float64)
+    slope = {"identity": 1.0, "signed_square": 2 * np.sqrt(size)}.get(trees.link, size)
+    return epsilon * (steps * largest_total / trees.divisor * slope + 4 * size)
+
+
+def _product_rounding(members: LinearMembers, rows: Table, own: np.ndarray) -> Floats:
+    """The model may add its terms in another order, and in float32 if the rows are."""
     width = len(members.weights)
-    matrix = table if sparse.issparse(table) else Encoding((None,) * width).matrix(table)
+    matrix = rows if sparse.issparse(rows) else Encoding((None,) * width).matrix(rows)
+    epsilon = np.finfo(np.float32 if np.float32 in (own.dtype, matrix.dtype) else np.float64).eps
     terms = abs(matrix) @ np.abs(members.weights) + np.abs(members.intercepts)
     return (width + 4) * epsilon * ((terms + 1) * np.abs(own) if members.log_link else terms)
-
-
-def _edge_rows(members: ForestMembers, rows: Table) -> Table:
-    """Real rows with numbers moved onto thresholds or one step beyond them, and some made 0 or missing."""
-    random, trees, intake = np.random.default_rng(0), members.trees, members.intake
-    count = max(1, min(EDGE_ROWS, MOST_EDGE_CELLS // trees.width))
-    rows = take_rows(rows, np.arange(count) % count_rows(rows))
-    matrix = intake.matrix(rows).astype(np.float64)
-
-    tree = random.integers(len(trees.node_counts), size=(count, min(trees.width, 16)))
-    nodes = trees.roots[tree] + random.integers(np.minimum(trees.node_counts[tree], TOP_NODES))
-    usable = (
-        (trees.feature[nodes] >= 0) & (trees.rule[nodes] < BY_CATEGORY) & (abs(trees.value[nodes]) < 1e38)
-    )
-    row, nodes = np.nonzero(usable)[0], nodes[usable]
-    on = trees.value[nodes]
-    choices = [on, np.nextafter(on, np.inf), 0.0, np.nan if intake.allow_nan else on]
-    choice = random.choice(len(choices), len(nodes), p=[0.45, 0.45, 0.05, 0.05])
-    matrix[row, trees.feature[nodes]] = np.choose(choice, choices)
-    return _with_columns(rows, matrix, np.unique(trees.feature[nodes]).tolist())
-
-
-def _with_columns(rows: Table, matrix: Floats, positions: list[int]) -> Table:
-    """A table like rows, in which some columns come from the matrix."""
-    if is_pandas_dataframe(rows):
-        frame = rows.copy()
-        for position in positions:
-            frame.isetitem(position, matrix[:, position])
-        return frame
-    if (names := column_names(rows)) is not None:
-        frame = nw.from_native(rows, eager_only=True)
-        backend = frame.implementation
-        columns = [nw.new_series(str(names[at]), matrix[:, at], backend=backend) for at in positions]
-        return frame.with_columns(columns).to_native()
-    if sparse.issparse(rows) or rows.dtype.kind in "biuf":
-        table = matrix if sparse.issparse(rows) else rows.astype(np.float64)
-    else:
-        table = rows.astype(object)
-    table[:, positions] = matrix[:, positions]
-    return table

@@ -1,102 +1,56 @@
-"""XGBoost goes left if float32(x) < t, sends a category in the set right, and adds leaves in float32."""
+"""XGBoost's scikit-learn estimators, and its Booster."""
 
-import json
-from itertools import pairwise
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, NamedTuple
 
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe
 
-from riskbound._adapters.reading import Nodes, Reading, Unfusable, bit_sets, float32_below, rounding_to
-from riskbound._adapters.ubjson import decode
-from riskbound._tables.labels import Label
-from riskbound._transforms.encoding import Encoding
-from riskbound._transforms.input_rules import InputRules
+from riskbound._adapters.base import Adapter, Settings
+from riskbound._adapters.reading import join
+from riskbound._adapters.xgboost_trees import read_xgboost
+from riskbound._models.forest import ForestMembers
+from riskbound._tables.frames import column_names
 from riskbound._types import Model, Table
 
-LINKS = {
-    **dict.fromkeys(["reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror"], "identity"),
-    **dict.fromkeys(["reg:absoluteerror", "reg:quantileerror"], "identity"),
-    **dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie", "survival:cox"], "exp"),
-    **dict.fromkeys(["reg:logistic", "binary:logistic"], "logistic"),
-}
+
+class XGBoost(Adapter):
+    library = "xgboost"
+    classes = ("XGBRegressor", "XGBRFRegressor", "XGBModel")
+    aliases: ClassVar[Mapping[str, tuple[str, ...]]] = {"random_state": ("seed",), "n_jobs": ("nthread",)}
+    squared_losses = ("reg:squarederror",)
+    offset_parameters = ("base_margin", "base_margin_eval_set")
+
+    def read(self, models: Sequence[Model], rows: Table) -> ForestMembers:
+        return join((read_xgboost(model, rows) for model in models), type(self.model).__name__)
+
+    def quantile_settings(self, level: float) -> Settings:
+        return {"objective": "reg:quantileerror", "quantile_alpha": level}
+
+    def weights_equal_repeats(self) -> bool:
+        plain = self.exact and self.kind == "XGBRegressor" and self.model.objective in self.squared_losses
+        return plain and self.model.subsample in (None, 1)
 
 
-def read_xgboost(model: Model, rows: Table) -> Reading:
-    learner = decode(bytes(model.get_booster().save_raw("ubj")))["learner"]
-    booster, objective = learner["gradient_booster"], learner["objective"]["name"]
-    if booster["name"] == "gblinear":
-        raise Unfusable("XGBoost's gblinear booster has no trees")
-    if objective not in LINKS:
-        raise Unfusable(f"XGBoost's objective {objective} is not known here")
-    bases = np.array(json.loads(learner["learner_model_param"]["base_score"]), np.float32, ndmin=1)
-    if len(bases) > 1:
-        raise Unfusable("the model has several outputs")
-    forest = booster.get("gbtree", booster)["model"]
-    rounds = int(learner["attributes"].get("best_iteration", -2)) + 1  # -1 takes them all
-    trees = forest["trees"][: forest["iteration_indptr"][rounds]]
-    weights = booster.get("weight_drop", [1] * len(trees))[: len(trees)]
-    width = int(learner["learner_model_param"]["num_feature"])
-    intake = InputRules(
-        Encoding(_categories(forest, width, rows), closed=True),
-        missing=_missing_range(model.missing),
-        absent="missing",
-        typed=True,
-    )
-    link = LINKS[objective]
-    return Reading(_nodes(trees, weights), intake, _margin(bases[0], link), link=link, single=True)
+class XGBoostBooster(Adapter):
+    library = "xgboost"
+    classes = ("Booster",)
+
+    @property
+    def predictor(self) -> Model:
+        return _ThroughDMatrix(self.model)
+
+    def feature_names(self) -> tuple[str, ...] | None:
+        return tuple(self.model.feature_names or ()) or None
 
 
-def _nodes(trees: list[dict[str, Any]], weights: list[float]) -> Nodes:
-    def column(name: str, dtype: type) -> np.ndarray:
-        return np.concatenate([tree[name] for tree in trees], dtype=dtype, casting="unsafe")
+class _ThroughDMatrix(NamedTuple):
+    booster: Model
 
-    counts = [len(tree["left_children"]) for tree in trees]
-    left, right = column("left_children", np.int32), column("right_children", np.int32)
-    condition, missing_left = column("split_conditions", np.float32), column("default_left", bool)
-    by_category = column("split_type", bool)
-    return Nodes(
-        counts,
-        left=np.where(by_category, right, left),
-        right=np.where(by_category, left, right),
-        feature=column("split_indices", np.int64),
-        threshold=np.where(by_category, np.cumsum(by_category) - 1, rounding_to(float32_below(condition))),
-        missing_left=missing_left ^ by_category,
-        leaf=condition * np.repeat(np.array(weights, np.float32), counts),
-        by_category=by_category,
-        sets=bit_sets(column("categories", np.int64), column("categories_sizes", np.int64)),
-    )
+    def predict(self, X: Table) -> np.ndarray:
+        from xgboost import DMatrix
 
-
-def _margin(base_score: np.float32, link: str) -> float:
-    """The base score is stored on the scale of the predictions."""
-    if link == "logistic":
-        return float(np.float32(-np.log(float(1 / base_score - 1))))
-    return float(np.float32(np.log(float(base_score))) if link == "exp" else base_score)
-
-
-def _missing_range(missing: float | None) -> tuple[float, float] | None:
-    if missing is None or np.isnan(missing):
-        return None
-    marker = np.array(missing, np.float32)
-    return float(np.nextafter(rounding_to(float32_below(marker)), np.inf)), float(rounding_to(marker))
-
-
-def _categories(forest: dict[str, Any], width: int, rows: Table) -> tuple[tuple[Label, ...] | None, ...]:
-    columns = forest["cats"]["enc"]
-    return (
-        tuple(_labels(column, at, rows) for at, column in enumerate(columns)) if columns else (None,) * width
-    )
-
-
-def _labels(column: dict[str, Any], position: int, rows: Table) -> tuple[Label, ...] | None:
-    if "offsets" not in column:
-        return tuple(np.asarray(column["values"]).tolist())
-    stored, offsets = np.asarray(column["values"]).astype(np.uint8).tobytes(), column["offsets"]
-    if stored.isascii() or not is_pandas_dataframe(rows):
-        return tuple(stored[start:stop].decode() for start, stop in pairwise(offsets)) or None
-    # From pandas, XGBoost cuts the labels' bytes at their lengths in characters. The frame has them whole.
-    labels = tuple(rows.dtypes.iloc[position].categories)
-    if list(map(len, labels)) != np.diff(offsets).tolist() or not "".join(labels).encode().startswith(stored):
-        raise Unfusable("XGBoost cuts category labels outside ASCII short, and these rows have other ones")
-    return labels
+        # An array goes by position, as it does for XGBRegressor. The Booster would demand names of it.
+        named = column_names(X) is not None
+        if not named and X.shape[1] != (width := self.booster.num_features()):
+            raise ValueError(f"X has {X.shape[1]} features, but the model is expecting {width} features.")
+        return self.booster.predict(DMatrix(X, enable_categorical=True), validate_features=named)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from riskbound._adapters.fuse import fuse
-from riskbound._adapters.wrapped import as_quantile_model
+from riskbound._adapters.registry import as_quantile_model
 from riskbound._conformal.mondrian import Locator, Mondrian, segments_of, stored_label
 from riskbound._conformal.scorer import IntervalScorer, uncross
 from riskbound._error_model.fit import learn_scale, typical_error
@@ -71,7 +71,7 @@ class Method:
             return models
         if self._scale_is_given(is_frozen):
             return replace(models, scale=self._given_scale(data.X))
-        folds = Folds.draw(data, self.cv, trainer.rng if self.shuffle else None)
+        folds = Folds.draw(data, self.cv, trainer.rng, self.shuffle)
         return replace(models, scale=self._learn_scale(data, folds.refit(trainer)[1], trainer.rng))
 
     def adopt(self, estimator: Model, data: Dataset, rng: np.random.Generator) -> tuple[Models, HeldOut]:
@@ -89,10 +89,8 @@ class Method:
     def train_resampled(self, trainer: Trainer) -> tuple[Models, HeldOut]:
         """CV+, jackknife+ or jackknife+-after-bootstrap: every row both trains and calibrates."""
         sides = self._quantile_estimators(trainer.estimator) if self.conformity_score == "quantile" else ()
-        if any(map(is_frozen, (trainer.estimator, *sides))):
-            raise ValueError(
-                f'method="{self.method}" must retrain, and a FrozenEstimator cannot. Use method="split".'
-            )
+        for estimator in (trainer.estimator, *sides):
+            replace(trainer, estimator=estimator).require_retrainable()
         plan = self._plan(trainer)
         models = _deploy(trainer.fit_all_rows(), trainer.data.X)
         estimators, folds, prediction = self._cross_fit(plan, trainer, models.estimator)
@@ -111,7 +109,7 @@ class Method:
         if self.method == "bootstrap":
             return Bootstrap(trainer.data, self.n_bootstraps, trainer.rng)
         if self.method == "cv+":
-            folds = Folds.draw(trainer.data, self.cv, trainer.rng if self.shuffle else None)
+            folds = Folds.draw(trainer.data, self.cv, trainer.rng, self.shuffle)
         else:
             folds = Folds.one_out(trainer.data)
         if folds.needs_refits(trainer):

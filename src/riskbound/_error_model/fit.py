@@ -26,8 +26,7 @@ def learn_scale(X: Table, y: Floats, prediction: Floats, rng: np.random.Generato
     """For one model, whose `prediction` is held out."""
     inputs, data, rows = encode_rows(Dataset(X, y), prediction, rng)
     matrix, roots = inputs.join(data.X, prediction[rows]), _roots(data.y - prediction[rows], inputs.unit)
-    # Splits of so few rows often tie. Rounding keeps a prediction's last bit from choosing among them.
-    forest = _grow(matrix, roots.round(5), rng, min_samples_leaf=3, bootstrap=True)
+    forest = _grow(matrix, roots, rng, min_samples_leaf=3, bootstrap=True)
     return LearnedScale(inputs, fuse([forest], matrix), _FLOOR, _best_power(forest, matrix, roots))
 
 
@@ -75,7 +74,8 @@ def _grow(matrix: Floats, roots: Floats, rng: np.random.Generator, **settings: A
         random_state=int(rng.integers(2**31 - 1)),
         **settings,
     )
-    return forest.fit(matrix, roots).set_params(n_jobs=None)
+    # Splits of so few rows often tie. Rounding keeps a prediction's last bit from choosing among them.
+    return forest.fit(matrix, roots.round(5)).set_params(n_jobs=None)
 
 
 def _best_power(forest: ExtraTreesRegressor, matrix: Floats, roots: Floats) -> float:

@@ -8,6 +8,7 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 
+from riskbound._adapters.registry import feature_names
 from riskbound._compiled import CompiledModel
 from riskbound._conformal import queries
 from riskbound._conformal.fit import Method, build_scorer
@@ -24,6 +25,7 @@ from riskbound._tables.schema import Schema
 from riskbound._training.held_out import HeldOut, Models, predict_all
 from riskbound._training.leakage import TrainingRecord
 from riskbound._training.prefit import is_frozen, needed_columns, own_copy
+from riskbound._training.process_state import preserving_process_state
 from riskbound._types import Floats, Model, Table
 
 
@@ -133,6 +135,7 @@ class ConformalRegressor(Wrapper):
         self.random_state = random_state
         self.verbose = verbose
 
+    @preserving_process_state()
     def fit(self, X: Table, y: ArrayLike, *, groups: ArrayLike | None = None, **fit_params: Any) -> Self:
         """Train clones of the estimator, then calibrate. No group lies on both sides of any split."""
         method = self._checked_method()
@@ -150,6 +153,7 @@ class ConformalRegressor(Wrapper):
             held = HeldOut.by_split(models, data.take(calibration)) if len(calibration) else None
             return self._install(_Fit(method, schema, models, held, origin))
 
+    @preserving_process_state()
     def calibrate(self, X: Table, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
         """Calibrate a fitted model, or the one that `fit` trained, on rows that it has never seen."""
         method, origin = self._checked_method(), self._trained_here()
@@ -186,6 +190,7 @@ class ConformalRegressor(Wrapper):
         with use_threads(self.n_jobs):
             return queries.quantiles(self._calibrated()[0], self._match(X), q)
 
+    @preserving_process_state()
     def adapt(self, X_target: Table, *, ignore: Sequence[Name] = (), classifier: Model = None) -> Self:
         """A copy whose intervals hold for the population of X_target. Nothing of the user's is retrained.
 
@@ -232,7 +237,7 @@ class ConformalRegressor(Wrapper):
     def _adopt(self, method: Method, X: Table, y: ArrayLike, groups: ArrayLike | None) -> _Fit:
         estimator = own_copy(self.estimator)
         models = [estimator, *(self.quantile_estimators or ())]
-        models += [self.scale_estimator] if hasattr(self.scale_estimator, "feature_names_in_") else []
+        models += [self.scale_estimator] if feature_names(self.scale_estimator) else []
         data = read_dataset(needed_columns(X, models, self._readers()), y, groups).copy()
         adopted, held = method.adopt(estimator, data, self._rng())
         return _Fit(method, Schema.of(data.X), adopted, held.given_as(X))

@@ -23,6 +23,7 @@ from riskbound._tables.schema import Schema
 from riskbound._training.dataset import Dataset
 from riskbound._training.leakage import TrainingRecord
 from riskbound._training.prefit import is_frozen, needed_columns, own_copy
+from riskbound._training.process_state import preserving_process_state
 from riskbound._types import Flags, Floats, Model, Table
 from riskbound._validation import as_probability, require_choice
 
@@ -136,6 +137,7 @@ class SelectiveRegressor(Wrapper):
         self.random_state = random_state
         self.verbose = verbose
 
+    @preserving_process_state()
     def fit(self, X: Table, y: ArrayLike, *, groups: ArrayLike | None = None, **fit_params: Any) -> Self:
         """Train clones of the estimator, then set the threshold on rows that they did not see."""
         demands = self._demands()
@@ -154,6 +156,7 @@ class SelectiveRegressor(Wrapper):
             origin = Origin(self.estimator, TrainingRecord(trainer.data))
             return self._install(Schema.of(data.X), origin, selector, calibration)
 
+    @preserving_process_state()
     def calibrate(self, X: Table, y: ArrayLike | None = None, *, groups: ArrayLike | None = None) -> Self:
         """Set the threshold on rows that the model has never seen.
 

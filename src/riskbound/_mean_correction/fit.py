@@ -4,7 +4,6 @@ Bagging pulls predictions towards the middle, and trees fit smooth trends in ste
 residual and shallow boosted trees of the label are cross-fitted, then stacked on the out-of-bag mean.
 """
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -27,21 +26,6 @@ _STANDARD_ERRORS = 1.0  # by which the held-out gain must exceed zero
 _SECOND_OPINION = HistGradientBoostingRegressor(
     max_iter=60, learning_rate=0.25, max_depth=3, min_samples_leaf=5, max_bins=64, early_stopping=False
 )
-_PLAIN_MODELS = (
-    *("XGBRegressor", "LGBMRegressor", "HistGradientBoostingRegressor", "GradientBoostingRegressor"),
-    *("RandomForestRegressor", "ExtraTreesRegressor", "DecisionTreeRegressor"),
-    *("LinearRegression", "Ridge", "RidgeCV", "KNeighborsRegressor", "MLPRegressor"),
-)
-_SQUARED_LOSSES = (
-    None,
-    "squared_error",
-    "friedman_mse",
-    "deprecated",
-    "reg:squarederror",
-    "regression",
-    "l2",
-)
-_CONSTRAINTS = re.compile("monoton|interaction|positive")
 
 
 def only_seeks_the_mean(trainer: Trainer) -> bool:
@@ -49,15 +33,7 @@ def only_seeks_the_mean(trainer: Trainer) -> bool:
 
     It would ignore row weights, constraints and other losses, and read columns that a pipeline drops.
     """
-    if not any(kind.__name__ in _PLAIN_MODELS for kind in type(trainer.estimator).__mro__):
-        return False
-    params = trainer.estimator.get_params()
-    constraints = [value for key, value in params.items() if _CONSTRAINTS.search(key)]
-    return (
-        trainer.fit_params.get("sample_weight") is None
-        and all(params.get(key) in _SQUARED_LOSSES for key in ("loss", "objective", "criterion"))
-        and all(value is None or value is False for value in constraints)
-    )
+    return trainer.fit_params.get("sample_weight") is None and trainer.adapter.only_seeks_the_mean()
 
 
 def can_correct(data: Dataset) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from riskbound._format.parts import Part
 from riskbound._models.base import Members
-from riskbound._tables.frames import as_table, copy_table, take_columns
+from riskbound._tables.frames import Name, as_table, column_names, copy_table, take_columns
 from riskbound._tables.schema import Schema
 from riskbound._types import Floats, Model, Table
 
@@ -29,13 +29,21 @@ class _Wrapped(Part):
 
 class AfterSteps(_Wrapped):
     steps: tuple[Model, ...]
+    names: tuple[Name, ...] | None
+    """The columns that the steps gave the model in training, if it knows them by name."""
 
     @property
     def path(self) -> str:
         return f"{self.inner.path}, after the Pipeline's own steps"
 
     def predict(self, X: Table) -> Floats:
-        return self.inner.predict(transformed(X, self.steps))
+        X = transformed(X, self.steps)
+        if self.names is not None and (names := column_names(X)) != self.names:
+            raise ValueError(
+                f"The Pipeline's steps gave its model the columns {names}, but it was trained on {self.names}. Use "
+                "steps that give every table the same columns, such as OneHotEncoder in place of get_dummies."
+            )
+        return self.inner.predict(X)
 
 
 def transformed(X: Table, steps: Sequence[Model]) -> Table:
@@ -55,12 +63,12 @@ class BeforeInverse(_Wrapped):
         return f"{self.inner.path}, before the TransformedTargetRegressor's own inverse"
 
     def predict(self, X: Table) -> Floats:
-        return self._inverse(self.inner.predict(X))
+        return self.inverse(self.inner.predict(X))
 
     def predict_row(self, values: Sequence[Any], schema: Schema) -> Floats:
-        return self._inverse(self.inner.predict_row(values, schema))
+        return self.inverse(self.inner.predict_row(values, schema))
 
-    def _inverse(self, predictions: Floats) -> Floats:
+    def inverse(self, predictions: Floats) -> Floats:
         if not len(predictions):
             return predictions
         labels = self.transformer.inverse_transform(predictions.astype(self.dtype, copy=False))

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from riskbound._adapters.fit_params import relabel_validation
 from riskbound._adapters.fuse import fuse
-from riskbound._adapters.wrapped import final_step
 from riskbound._conformal.fit import build_scorer
 from riskbound._error_model.fit import encode_rows, fit_ensemble_scale, learn_scale
 from riskbound._mean_correction.fit import can_correct, learn_correction, only_seeks_the_mean
@@ -50,6 +50,7 @@ class SelectorTraining:
     def __init__(
         self, trainer: Trainer, n_bootstraps: int | None = None, cv: Any = 5, shuffle: bool = True
     ) -> None:
+        trainer.require_retrainable()
         self._data, self._n_bootstraps, self._cv, self._shuffle = trainer.data, n_bootstraps, cv, shuffle
         # A generator for each part, so that it comes out the same whichever others were trained.
         rngs = trainer.rng.spawn(4)
@@ -100,7 +101,7 @@ class SelectorTraining:
 
     @cached_property
     def _folds(self) -> tuple[Folds, FoldEnsemble]:
-        folds = Folds.draw(self._data, self._cv, self._for_folds.rng if self._shuffle else None)
+        folds = Folds.draw(self._data, self._cv, self._for_folds.rng, self._shuffle)
         return folds, folds.train(self._for_folds)
 
     def _helper_rng(self) -> np.random.Generator:
@@ -112,7 +113,10 @@ class SelectorTraining:
         squares = np.maximum(
             squares, 1e-12 * squares.mean() or 1e-30
         )  # the estimator may take their logarithm
-        fit_params = _validating_on_residuals(self._for_helper.fit_params, estimator)
+        # Early stopping must judge a model of squared residuals by squared residuals, not by the labels.
+        fit_params = relabel_validation(
+            estimator, self._for_helper.fit_params, lambda y, fitted: (y - fitted) ** 2
+        )
         trainer = replace(
             self._for_helper,
             data=replace(self._data, y=squares),
@@ -147,26 +151,6 @@ def adopt(estimator: Model, data: Dataset, rng: np.random.Generator) -> Selector
     model = fuse_on_own_columns(estimator, data.X)
     scale = learn_scale(data.X, data.y, predict_all(model, data.X), rng)
     return Selector(LearnedError(model, scale), estimator, [estimator])
-
-
-def _validating_on_residuals(fit_params: dict[str, Any], estimator: Model) -> dict[str, Any]:
-    """Early stopping must judge a model of squared residuals by squared residuals, not by the labels."""
-    step = final_step(estimator)[1]
-
-    def squares(X: Any, y: Any) -> Floats:
-        return (np.ravel(y) - step.predict(X)) ** 2
-
-    changed = dict(fit_params)
-    for key, value in fit_params.items():
-        if key.endswith("eval_set") and value is not None:
-            changed[key] = [(X, squares(X, y)) for X, y in ([value] if isinstance(value, tuple) else value)]
-        for labels, rows in (("y_val", "X_val"), ("eval_y", "eval_X")):
-            if key.endswith(labels) and value is not None:
-                X = fit_params[key.removesuffix(labels) + rows]
-                changed[key] = (
-                    tuple(map(squares, X, value)) if isinstance(value, tuple) else squares(X, value)
-                )
-    return changed
 
 
 def learn_ensemble_error(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riskbound._adapters.reading import is_exactly
+from riskbound._adapters.registry import adapter_of
 from riskbound._models.base import Members
 from riskbound._models.linear import LinearMembers
 from riskbound._models.neighbours import NeighbourMembers
@@ -29,19 +29,16 @@ class LeaveOneOut(NamedTuple):
 
 def has_shortcut(estimator: Model) -> bool:
     """Whether the settings allow one. The data may still rule it out."""
-    if is_exactly(estimator, "sklearn.linear_model", "LinearRegression", "Ridge"):
-        return not estimator.positive
-    if is_exactly(estimator, "sklearn.neighbors", "KNeighborsRegressor"):
-        return estimator.weights in (None, "uniform", "distance") and estimator.metric != "precomputed"
-    return False
+    return adapter_of(estimator).leave_one_out_shortcut() is not None
 
 
 def leave_one_out(model: Model, X: Table, y: Floats) -> LeaveOneOut | None:
     """For a model fitted on all of X and y without sample weights. None means that it must be refitted."""
     X, y = as_table(X), np.asarray(y, dtype=np.float64).ravel()
-    if not has_shortcut(model) or len(y) <= getattr(model, "n_neighbors", 1):
+    shortcut = adapter_of(model).leave_one_out_shortcut()
+    if shortcut is None or len(y) <= getattr(model, "n_neighbors", 1):
         return None
-    if hasattr(model, "coef_"):
+    if shortcut == "least squares":
         return _least_squares(model, X, y)
     members = NeighbourMembers(model, y)
     return LeaveOneOut(members, members.held_out(X), _Refits(model, copy_table(X), y.copy()))
@@ -117,7 +114,7 @@ class _Refits(_LazyModels):
 
     def _without(self, row: int) -> Model:
         others = np.delete(np.arange(len(self)), row)
-        return self._model.__sklearn_clone__().fit(take_rows(self._X, others), self._y[others])
+        return adapter_of(self._model).clone().fit(take_rows(self._X, others), self._y[others])
 
 
 class _LinearModels(_LazyModels):

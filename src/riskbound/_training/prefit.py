@@ -1,15 +1,13 @@
 """Takes over models that were fitted elsewhere."""
 
-import copy
 from collections.abc import Iterable
 from typing import Any
 
-from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import NotFittedError
-from sklearn.frozen import FrozenEstimator
-from sklearn.utils.validation import check_is_fitted
 
+from riskbound._adapters.fit_params import OFFSET_REMEDY
 from riskbound._adapters.fuse import fuse
+from riskbound._adapters.registry import adapter_of
 from riskbound._models.base import Members
 from riskbound._models.composite import OnColumns
 from riskbound._tables.frames import Name, as_table, column_names, take_columns
@@ -18,14 +16,7 @@ from riskbound._types import Model, Table
 
 
 def is_fitted(model: Model) -> bool:
-    """A model that is not scikit-learn's cannot be asked, and is taken at the user's word."""
-    model = model.estimator if is_frozen(model) else model
-    try:
-        if isinstance(model, BaseEstimator):
-            check_is_fitted(model)
-    except NotFittedError:
-        return False
-    return True
+    return adapter_of(model).is_fitted()
 
 
 def own_copy(model: Model, name: str = "estimator") -> Model:
@@ -35,8 +26,11 @@ def own_copy(model: Model, name: str = "estimator") -> Model:
         raise NotFittedError(
             f"{name} is not fitted, and calibrate trains nothing. Fit it first, or call fit."
         )
+    adapter = adapter_of(model)
+    if adapter.final_step().trained_with_offset():
+        raise ValueError(f"{name} was trained with an offset for each row. {OFFSET_REMEDY}")
     try:
-        return copy.deepcopy(model.estimator if is_frozen(model) else model)
+        return adapter.copy()
     except TypeError as error:
         raise ValueError(
             f"{name} cannot be copied ({error}), so a later change to it would void the calibration. Give it a "
@@ -72,22 +66,23 @@ def fuse_on_own_columns(model: Model, X: Table) -> Members:
 
 
 def _known_names(model: Model, names: tuple[Name, ...]) -> tuple[Name, ...]:
-    """The model's own columns as the table spells them, or all of the table's if the model names none."""
-    known = getattr(model, "feature_names_in_", ())
-    # LightGBM writes spaces as underscores, and makes up names for an array.
-    spelling = {str(name).replace(" ", "_"): name for name in names} | {str(name): name for name in names}
-    return (
-        names if spelling.keys().isdisjoint(known) else tuple(spelling.get(name, str(name)) for name in known)
-    )
+    """The model's own columns as the table spells them, or all of the table's if either has no real names."""
+    adapter = adapter_of(model)
+    known = adapter.feature_names()
+    spelling = {adapter.spell(name): name for name in names}
+    if known is None or (
+        spelling.keys().isdisjoint(known) and not any(isinstance(name, str) for name in names)
+    ):
+        return names
+    return tuple(spelling.get(name, name) for name in known)
 
 
 def is_frozen(model: Model) -> bool:
-    return isinstance(model, FrozenEstimator)
+    return adapter_of(model).kind == "FrozenEstimator"
 
 
 def require_regressor(model: Model) -> None:
-    model = model.estimator if is_frozen(model) else model
-    if not hasattr(model, "predict") or (isinstance(model, BaseEstimator) and is_classifier(model)):
+    if not adapter_of(model).is_regressor():
         raise ValueError(
             f"{type(model).__name__} is not a regressor. Give a model whose predict gives numbers."
         )

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import check_cv
 
+from riskbound._adapters.base import seeded_splitter
 from riskbound._adapters.fuse import fuse
 from riskbound._models.base import Members
 from riskbound._training.dataset import Dataset
@@ -34,16 +35,16 @@ class Folds:
     """The training rows of folds that use fewer than all the others."""
 
     @classmethod
-    def draw(cls, data: Dataset, cv: Any, rng: np.random.Generator | None) -> "Folds":
-        """From a splitter, or a number of folds: shuffled by rng, or without it in the rows' order."""
+    def draw(cls, data: Dataset, cv: Any, rng: np.random.Generator, shuffle: bool = True) -> "Folds":
+        """From a splitter, or a number of folds: shuffled, or in the rows' order."""
         if not isinstance(cv, numbers.Integral):
-            return cls._of_splitter(data, cv)
+            return cls._of_splitter(data, seeded_splitter(cv, rng))
         if int(cv) < 2:
             raise ValueError(f"cv is {cv}. Give at least 2 folds, or a splitter.")
         data.require_units(int(cv), f"cv={cv}")
         units, count = data.units()
         of_unit = np.arange(count) * int(cv) // count
-        return cls((of_unit if rng is None else rng.permutation(of_unit))[units], int(cv))
+        return cls((rng.permutation(of_unit) if shuffle else of_unit)[units], int(cv))
 
     @classmethod
     def one_out(cls, data: Dataset) -> "Folds":

@@ -1,27 +1,25 @@
 """Trains clones of one estimator on samples of one dataset, in parallel and repeatably."""
 
 import copy
-import functools
-import re
-import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.utils.parallel import Parallel, delayed
-from threadpoolctl import ThreadpoolController
+from joblib.parallel import Parallel, delayed, get_active_backend
+from sklearn import config_context, get_config
 from tqdm.auto import tqdm
 
+from riskbound._adapters.base import Adapter, Settings
+from riskbound._adapters.fit_params import parameter_names, per_row_keys, refuse_offsets
+from riskbound._adapters.registry import adapter_of
 from riskbound._kernels.threads import thread_count
-from riskbound._tables.frames import as_table, count_rows, take_rows
+from riskbound._tables.frames import as_table, take_rows
 from riskbound._training.dataset import Dataset
+from riskbound._training.process_state import preserving_process_state, thread_pools
 from riskbound._types import Floats, Indices, Model
 from riskbound._validation import as_finite
-
-# Fit parameters that describe validation data or columns, and are whole even if their length is the rows'.
-_NOT_PER_ROW = re.compile(r"eval|_val$|feature|callbacks")
 
 
 class Sample(NamedTuple):
@@ -38,93 +36,114 @@ class Sample(NamedTuple):
 class Trainer:
     estimator: Model
     data: Dataset
-    fit_params: dict[str, Any]
+    fit_params: Settings
     rng: np.random.Generator
     verbose: bool = False
 
+    def __post_init__(self) -> None:
+        refuse_offsets(self.estimator, self.fit_params)
+
+    @cached_property
+    def adapter(self) -> Adapter:
+        return adapter_of(self.estimator)
+
     def on(self, rows: Indices) -> "Trainer":
-        return replace(
-            self, data=self.data.take(rows), fit_params=_cut(self.fit_params, rows, len(self.data))
-        )
+        return replace(self, data=self.data.take(rows), fit_params=_cut(self.fit_params, self._per_row, rows))
+
+    def require_retrainable(self) -> None:
+        if self.adapter.holds_frozen_model():
+            raise ValueError(
+                "This method must retrain the model, and a FrozenEstimator cannot be retrained, even inside another "
+                "estimator. Pass the model unfrozen. Or fit it yourself and call calibrate, with "
+                'method="split" or uncertainty="auto".'
+            )
 
     def fit_all_rows(self) -> Model:
         """On a copy, as for members: a model with `copy_X=False` writes to its input."""
-        return _fit(
-            self._seeded(self.estimator, _unseeded(self.estimator)), self.data.copy(), self.fit_params
-        )
+        return _fit(self._clone({}), self.data.copy(), self.fit_params)
 
+    @preserving_process_state()
     def fit(self, samples: Iterable[Sample], count: int) -> list[tuple[Model, Floats | None]]:
         """A model for each sample, with its held-out predictions. The cores go to members, not within them."""
-        workers = min(thread_count(), count)
+        self.require_retrainable()
+        side_by_side = all(part.trains_side_by_side for _, part in self.adapter.parts())
+        workers = min(thread_count(), count) if side_by_side else 1
         threads = thread_count() // workers
-        template = clone(self.estimator)
-        own_jobs = _parallel_settings(template)
-        template.set_params(**dict.fromkeys(own_jobs, 1))
-        unseeded, batch = _unseeded(template), uuid.uuid4().int
-        tasks = (
-            delayed(_fit_member)(
-                self._seeded(template, unseeded), self.data, self.fit_params, sample, own_jobs, threads, batch
-            )
-            for sample in samples
+        limits = self._settings(lambda part: part.thread_settings(threads))
+        own = self._settings(lambda part: part.own_thread_settings())
+        job = _MemberJob(
+            self.data,
+            self.fit_params,
+            self._per_row,
+            self.adapter.weights_equal_repeats(),
+            own,
+            threads,
+            get_config(),
         )
-        with _thread_pools(batch).limit(limits=threads, user_api="blas"):
-            fitted = Parallel(n_jobs=workers, prefer="threads", return_as="generator")(tasks)
+        tasks = (delayed(job.run)(self._clone(limits), sample) for sample in samples)
+        streams = get_active_backend(prefer="threads")[0].supports_return_generator
+        with thread_pools().select(user_api="blas").limit(limits=threads):
+            # scikit-learn's Parallel would rewrite the process's warnings filters from every thread.
+            fitted = Parallel(workers, prefer="threads", return_as="generator" if streams else "list")(tasks)
             return list(tqdm(fitted, "Training", count, unit="model", disable=not self.verbose))
 
-    def _seeded(self, estimator: Model, unseeded: list[str]) -> Model:
-        """A clone that will leave NumPy's global generator alone. The user's own seeds stand."""
-        seeds = {key: int(self.rng.integers(2**31 - 1)) for key in unseeded}
-        return clone(estimator).set_params(**seeds)
+    @cached_property
+    def _per_row(self) -> list[str]:
+        return per_row_keys(self.estimator, self.fit_params, len(self.data))
+
+    @cached_property
+    def _quiet(self) -> Settings:
+        names = list(parameter_names(self.estimator, self.fit_params).values())
+        return self._settings(lambda part: part.quiet_settings(names))
+
+    def _settings(self, of_part: Callable[[Adapter], Settings]) -> Settings:
+        return {at + key: value for at, part in self.adapter.parts() for key, value in of_part(part).items()}
+
+    def _clone(self, settings: Settings) -> Model:
+        settings = settings | self._quiet | self._settings(lambda part: part.seed_settings(self.rng))
+        return _with_settings(self.adapter.clone(), settings)
 
 
-def _unseeded(estimator: Model) -> list[str]:
-    return [
-        key for key, seed in estimator.get_params().items() if key.endswith("random_state") and seed is None
-    ]
+class _MemberJob(NamedTuple):
+    """What a worker needs to train any member, in a thread or in another process."""
+
+    data: Dataset
+    fit_params: Settings
+    per_row: list[str]
+    counts_as_weights: bool
+    """It spares a third of a bootstrap's rows."""
+    settings_after: Settings
+    threads: int
+    config: Settings
+    """scikit-learn's, which each thread keeps for itself."""
+
+    def run(self, model: Model, sample: Sample) -> tuple[Model, Floats | None]:
+        rows, counts = sample.rows, sample.counts
+        if counts is not None and not self.counts_as_weights:
+            rows, counts = np.repeat(rows, counts), None
+        fit_params = _cut(self.fit_params, self.per_row, rows)
+        if counts is not None:
+            given = fit_params.get("sample_weight")
+            fit_params["sample_weight"] = counts * np.ravel(1.0 if given is None else given)
+        predictions, openmp = None, thread_pools().select(user_api="openmp")
+        with (
+            config_context(**self.config),
+            openmp.limit(limits=self.threads),
+        ):  # both hold for this thread only
+            _fit(model, self.data.take(rows), fit_params)
+            if sample.held_out is not None:
+                held_out = model.predict(take_rows(self.data.X, sample.held_out))
+                predictions = as_finite(held_out, "The model's prediction", len(sample.held_out))
+        return _with_settings(model, self.settings_after), predictions
 
 
-def _parallel_settings(estimator: Model) -> dict[str, Any]:
-    """The n_jobs parameters that ask for several cores. For LightGBM alone, None asks for all."""
-    params = estimator.get_params()
-    prefixes = [key.removesuffix("n_jobs") for key in params if key.endswith("n_jobs")]
-    greedy = [
-        at for at in prefixes if params[f"{at}n_jobs"] is not None or f"{at}subsample_for_bin" in params
-    ]
-    return {f"{at}n_jobs": params[f"{at}n_jobs"] for at in greedy}
+def _with_settings(model: Model, settings: Settings) -> Model:
+    if settings:  # some libraries refuse even an empty set_params once they are fitted
+        model.set_params(**settings)
+    return model
 
 
-@functools.lru_cache(maxsize=1)
-def _thread_pools(batch: int) -> ThreadpoolController:
-    """Finding the loaded libraries takes milliseconds, so each process does it once for a batch of members."""
-    return ThreadpoolController()
-
-
-def _fit_member(
-    model: Model,
-    data: Dataset,
-    fit_params: dict[str, Any],
-    sample: Sample,
-    own_jobs: dict[str, Any],
-    threads: int,
-    batch: int,
-) -> tuple[Model, Floats | None]:
-    rows, counts = sample.rows, sample.counts
-    if counts is not None and not _weights_equal_repeats(model):
-        rows, counts = np.repeat(rows, counts), None
-    fit_params = _cut(fit_params, rows, len(data))
-    if counts is not None:
-        given = fit_params.get("sample_weight")
-        fit_params["sample_weight"] = counts * np.ravel(1.0 if given is None else given)
-    predictions = None
-    with _thread_pools(batch).select(user_api="openmp").limit(limits=threads):  # holds for this thread only
-        _fit(model, data.take(rows), fit_params)
-        if sample.held_out is not None:
-            held_out = take_rows(data.X, sample.held_out)
-            predictions = as_finite(model.predict(held_out), "The model's prediction", len(sample.held_out))
-    return model.set_params(**own_jobs), predictions
-
-
-def _fit(model: Model, data: Dataset, fit_params: dict[str, Any]) -> Model:
+def _fit(model: Model, data: Dataset, fit_params: Settings) -> Model:
     # Early-stopping callbacks keep state, which members must not share.
     own = {
         key: copy.deepcopy(value) if key.endswith("callbacks") else value for key, value in fit_params.items()
@@ -133,22 +152,5 @@ def _fit(model: Model, data: Dataset, fit_params: dict[str, Any]) -> Model:
     return model
 
 
-def _cut(fit_params: dict[str, Any], rows: Indices, total: int) -> dict[str, Any]:
-    def per_row(key: str, value: Any) -> bool:
-        sized = isinstance(value, list | tuple) or len(getattr(value, "shape", ())) > 0
-        return sized and not _NOT_PER_ROW.search(key.rpartition("__")[2]) and count_rows(value) == total
-
-    return {
-        key: take_rows(as_table(value), rows) if per_row(key, value) else value
-        for key, value in fit_params.items()
-    }
-
-
-def _weights_equal_repeats(model: Model) -> bool:
-    """Whether a weight of k gives the fit that k copies of the row would. It spares a third of the rows."""
-    kind = type(model).__module__.partition(".")[0], type(model).__name__
-    if kind == ("xgboost", "XGBRegressor"):
-        return model.subsample in (None, 1) and model.objective == "reg:squarederror"
-    if kind == ("sklearn", "Ridge"):
-        return model.solver not in ("sag", "saga")
-    return kind == ("sklearn", "LinearRegression")
+def _cut(fit_params: Settings, per_row: list[str], rows: Indices) -> Settings:
+    return fit_params | {key: take_rows(as_table(fit_params[key]), rows) for key in per_row}

@@ -1,0 +1,224 @@
+"""The facts that an adapter states about a model, with the answers for a model of no known library."""
+
+import copy
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Literal, TypeAlias
+
+import numpy as np
+
+from riskbound._adapters.reading import Unfusable
+from riskbound._models.base import Members
+from riskbound._models.forest import ForestMembers
+from riskbound._models.linear import LinearMembers
+from riskbound._types import Model, Table
+
+Settings: TypeAlias = dict[str, Any]
+"""Arguments for `set_params` or `fit`."""
+Fuser: TypeAlias = Callable[[Model, Table], Members]
+
+_CONSTRAINTS = re.compile("monoton|interaction|positive|class_weight|reg_sqrt|ignored_features")
+
+
+@dataclass(frozen=True, eq=False)
+class Adapter:
+    """One model, as its library defines it. Methods speak of that model alone, and `parts` finds those inside it."""
+
+    model: Model
+    kind: str | None
+    """The listed class that the model is, or inherits from."""
+    exact: bool
+    """Whether it predicts just as that class does. A subclass or a replaced `predict` may compute anything."""
+    adapter_of: Callable[[Model], "Adapter"]
+    """The registry's look-up, for the models inside this one."""
+
+    library: ClassVar[str] = ""
+    """The top-level package."""
+    classes: ClassVar[tuple[str, ...]] = ()
+    aliases: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """For a parameter, its other names."""
+    squared_losses: ClassVar[tuple[str, ...]] = ()
+    offset_parameters: ClassVar[tuple[str, ...]] = ("offset", "exposure")
+    """Parameters of `fit` that shift each row's prediction in training, and that `predict(X)` goes without."""
+    validation_parameters: ClassVar[Mapping[str, str]] = {"y_val": "X_val"}
+    """Beside `eval_set`, the parameters of `fit` for validation labels, each with the one for their rows."""
+    trains_side_by_side: ClassVar[bool] = True
+    """Whether several clones may train at once. Otherwise each in turn gets all the threads."""
+
+    # Structure
+
+    @cached_property
+    def params(self) -> Settings:
+        """The model's own parameters, among which a composite lists its steps by name."""
+        return {key: value for key, value in self._nested_params.items() if "__" not in key}
+
+    @cached_property
+    def _nested_params(self) -> Settings:
+        return self.model.get_params() if hasattr(self.model, "get_params") else {}
+
+    def spellings(self, name: str) -> list[str]:
+        """The names under which the model has a parameter, whether or not it is set."""
+        return [key for key in (name, *self.aliases.get(name, ())) if key in self.params]
+
+    def values_of(self, name: str) -> list[Any]:
+        """What a parameter is set to, under any of its names."""
+        return [self.params[key] for key in self.spellings(name) if self.params[key] is not None]
+
+    @cached_property
+    def children(self) -> dict[str, "Adapter"]:
+        """The estimators whose parameters can be set through this one."""
+        owners = {key.partition("__")[0] for key in self._nested_params if "__" in key}
+        return {key: self.adapter_of(value) for key, value in self.params.items() if key in owners}
+
+    def parts(self, prefix: str = "") -> Iterator[tuple[str, "Adapter"]]:
+        """The model and every estimator inside it, each with the prefix of its parameters."""
+        for key, child in self.children.items():
+            yield from child.parts(f"{prefix}{key}__")
+        yield prefix, self
+
+    def final_step(self) -> "Adapter":
+        """The model that does the learning: fitted, if this one is."""
+        return self
+
+    # Fitted models
+
+    @property
+    def predictor(self) -> Model:
+        """An object whose `predict` takes a table and gives the library's own predictions."""
+        return self.model
+
+    def is_fitted(self) -> bool:
+        """A model that is not scikit-learn's cannot be asked, and is taken at the user's word."""
+        from sklearn.base import BaseEstimator
+        from sklearn.exceptions import NotFittedError
+        from sklearn.utils.validation import check_is_fitted
+
+        try:
+            if isinstance(self.model, BaseEstimator):
+                check_is_fitted(self.model)
+        except NotFittedError:
+            return False
+        return True
+
+    def is_regressor(self) -> bool:
+        from sklearn.base import BaseEstimator, is_classifier
+
+        classifies = isinstance(self.model, BaseEstimator) and is_classifier(self.model)
+        return hasattr(self.model, "predict") and not classifies
+
+    def feature_names(self) -> tuple[str, ...] | None:
+        """The columns of the training frame, or None if it had no names or the model is not fitted."""
+        names = getattr(self.model, "feature_names_in_", None)
+        return None if names is None else tuple(map(str, names))
+
+    def spell(self, column: Any) -> str:
+        """A table's column name as `feature_names` would give it."""
+        return str(column)
+
+    def trained_with_offset(self) -> bool:
+        """Whether the model shows that it was. Most libraries keep no trace of it."""
+        return False
+
+    def copy(self) -> Model:
+        """A deep copy that predicts as the model does, wherever inside it the libraries' objects lie."""
+        memo: dict[int, Any] = {}
+        duplicate = copy.deepcopy(self.model, memo)
+        for original in memo.get(id(memo), ()):  # deepcopy lists here whatever it has copied
+            self.adapter_of(original).complete_copy(memo[id(original)])
+        return duplicate
+
+    def complete_copy(self, duplicate: Model) -> None:
+        """Give a deep copy whatever the library leaves out of it."""
+
+    def fuse_around(self, fuse: Fuser, rows: Table) -> Members | None:
+        """A wrapper with the model inside it fused, or None if this is no wrapper."""
+        return None
+
+    def read(self, models: Sequence[Model], rows: Table) -> ForestMembers | LinearMembers:
+        """The flat form of fitted models that are all exactly of this kind."""
+        raise self.no_reader()
+
+    def read_log_odds(self, classifiers: Sequence[Model]) -> ForestMembers | LinearMembers:
+        """As `read`, for the `decision_function` of binary classifiers."""
+        raise self.no_reader()
+
+    def no_reader(self) -> Unfusable:
+        return Unfusable(
+            f"no reader knows the class {type(self.model).__module__}.{type(self.model).__name__}"
+        )
+
+    def predict_validation(self, X: Table, parameter: str) -> np.ndarray:
+        """Predictions for the validation rows that this parameter of `fit` was given."""
+        return self.predictor.predict(X)
+
+    # Training
+
+    def clone(self) -> Model:
+        from sklearn.base import clone
+
+        return clone(self.model)
+
+    def holds_frozen_model(self) -> bool:
+        """Whether some model behind the prediction would ignore `fit`."""
+        return any(child.holds_frozen_model() for child in self.children.values() if child.is_regressor())
+
+    def seed_settings(self, rng: np.random.Generator) -> Settings:
+        """Seeds for whatever would draw from NumPy's global generator. The user's own seeds stand."""
+        unseeded = [key for key in self.params if key.endswith("random_state") and not self.values_of(key)]
+        splitters = {key: seeded_splitter(cv, rng) for key, cv in self.params.items() if _is_unseeded(cv)}
+        return {key: draw_seed(rng) for key in unseeded} | splitters
+
+    def thread_settings(self, threads: int) -> Settings:
+        """What keeps a member from taking more than its share of `threads`, where OpenMP's limit does not."""
+        return {key: 1 for key in self.spellings("n_jobs") if self.params[key] is not None}
+
+    def own_thread_settings(self) -> Settings:
+        """What gives a trained member the user's thread count back, to predict with."""
+        return {key: self.params[key] for key in self.thread_settings(1)}
+
+    def quiet_settings(self, fit_parameters: Sequence[str]) -> Settings:
+        """What stops the files and logs that the user has not asked for."""
+        return {}
+
+    def quantile_settings(self, level: float) -> Settings:
+        """What makes the model learn the `level` quantile."""
+        raise ValueError(
+            f'conformity_score="quantile" cannot make a quantile model of {type(self.model).__name__}. Use '
+            'gradient boosting or QuantileRegressor, pass quantile_estimators=(lower, upper), or use "normalized".'
+        )
+
+    def only_seeks_the_mean(self) -> bool:
+        """Whether the model is known to minimise the squared error on all its columns, with no constraint."""
+        losses = [loss for name in ("loss", "objective", "criterion") for loss in self.values_of(name)]
+        names = [name for name in (*self.params, *self.aliases) if _CONSTRAINTS.search(name)]
+        return (
+            self.kind is not None
+            and all(loss in self.squared_losses for loss in losses)
+            and all(value is False for name in names for value in self.values_of(name))
+        )
+
+    def weights_equal_repeats(self) -> bool:
+        """Whether a weight of k gives the fit that k copies of the row would."""
+        return False
+
+    def leave_one_out_shortcut(self) -> Literal["least squares", "neighbours"] | None:
+        """Which exact shortcut the settings allow. The data may still rule it out."""
+        return None
+
+
+def draw_seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**31 - 1))
+
+
+def seeded_splitter(cv: Any, rng: np.random.Generator) -> Any:
+    """cv itself, or a seeded copy if it shuffles without a seed."""
+    if _is_unseeded(cv):
+        cv = copy.copy(cv)
+        cv.random_state = draw_seed(rng)
+    return cv
+
+
+def _is_unseeded(cv: Any) -> bool:
+    return hasattr(cv, "split") and getattr(cv, "random_state", 0) is None and getattr(cv, "shuffle", True)

@@ -1,0 +1,59 @@
+"""CatBoost, which follows scikit-learn's protocol only in part."""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from riskbound._adapters.base import Adapter, Settings, draw_seed
+from riskbound._types import Model
+
+_LOGGING = ("verbose", "verbose_eval", "silent", "logging_level", "metric_period")
+_WRITING = ("allow_writing_files", "train_dir", "save_snapshot", "snapshot_file", "plot", "plot_file")
+
+
+class CatBoost(Adapter):
+    library = "catboost"
+    classes = ("CatBoostRegressor", "CatBoostClassifier", "CatBoost")
+    aliases: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "objective": ("loss_function",),
+        "random_state": ("random_seed",),
+    }
+    squared_losses = ("RMSE",)
+    offset_parameters = ("baseline",)
+    trains_side_by_side = False  # its logger, its signal handler and its folder serve the whole process
+
+    def is_fitted(self) -> bool:
+        return self.model.is_fitted()
+
+    def is_regressor(self) -> bool:
+        return self.kind != "CatBoostClassifier"
+
+    def feature_names(self) -> tuple[str, ...] | None:
+        names = tuple(self.model.feature_names_ or ())
+        return None if all(name == str(at) for at, name in enumerate(names)) else names
+
+    def clone(self) -> Model:
+        """`get_params` gives copies, and scikit-learn takes a copied list for a changed one."""
+        params = self.model.get_params()
+        return type(self.model)(params) if self.kind == "CatBoost" else type(self.model)(**params)
+
+    def seed_settings(self, rng: np.random.Generator) -> Settings:
+        return {} if self.values_of("random_state") else {"random_seed": draw_seed(rng)}
+
+    def thread_settings(self, threads: int) -> Settings:
+        return {
+            "thread_count": min([threads, *(count for count in self.values_of("thread_count") if count > 0)])
+        }
+
+    def own_thread_settings(self) -> Settings:
+        """A fitted model's parameters cannot be set, and `predict` has a thread count of its own."""
+        return {}
+
+    def quiet_settings(self, fit_parameters: Sequence[str]) -> Settings:
+        given = {*self.params, *fit_parameters}
+        switches = {"verbose": _LOGGING, "allow_writing_files": _WRITING}
+        return {switch: False for switch, requests in switches.items() if given.isdisjoint(requests)}
+
+    def quantile_settings(self, level: float) -> Settings:
+        return dict.fromkeys(self.spellings("objective") or ["loss_function"], f"Quantile:alpha={level}")

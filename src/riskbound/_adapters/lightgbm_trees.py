@@ -1,0 +1,119 @@
+"""LightGBM goes left if float64 x <= t, after reading any tiny x as 0. Each node has its own rule for NaN."""
+
+import re
+
+import numpy as np
+
+from riskbound._adapters.reading import Nodes, Reading, Unfusable, require_known
+from riskbound._kernels.trees import starts_of
+from riskbound._tables.columns import kinds_of
+from riskbound._tables.frames import column_names
+from riskbound._tables.labels import Label, as_labels
+from riskbound._transforms.encoding import Encoding
+from riskbound._transforms.input_rules import InputRules
+from riskbound._types import Floats, Model, Table
+
+LINKS = {
+    **dict.fromkeys(
+        ["regression", "regression_l1", "huber", "fair", "quantile", "mape", "custom"], "identity"
+    ),
+    **dict.fromkeys(["poisson", "gamma", "tweedie"], "exp"),
+    "cross_entropy": "logistic",
+}
+TINY = float(np.float32(1e-35))
+CATEGORICAL, DEFAULT_LEFT = 1, 2  # bits of a decision type; the two above them say what is missing
+NOTHING_MISSING, ZERO_MISSING, NAN_MISSING = range(3)
+_FIELDS = """
+    version num_class num_tree_per_iteration label_index max_feature_idx objective average_output feature_names
+    monotone_constraints feature_infos tree_sizes Tree num_leaves num_cat split_feature split_gain threshold
+    decision_type left_child right_child leaf_value leaf_weight leaf_count internal_value internal_weight
+    internal_count cat_boundaries cat_threshold is_linear shrinkage
+"""
+
+
+def read_lightgbm(model: Model, X: Table) -> Reading:
+    text = model.booster_.model_to_string().partition("\nend of trees")[0]  # up to the best iteration
+    objective, *options = (_lines(text, "objective") or ["custom"])[0].split()
+    if "\nis_linear=1" in text:
+        raise Unfusable("LightGBM's linear trees have a model in each leaf")
+    decision = _numbers(text, "decision_type", np.int64)
+    require_known([objective], LINKS, "objective")
+    require_known(options, ["sqrt"], "option of the objective")
+    require_known(set(re.findall(r"\n(\w+)", text)), _FIELDS.split(), "field")
+    require_known(np.unique(decision).tolist(), range((NAN_MISSING + 1) << 2), "kind of split")
+    zero_missing = bool((decision >> 2 == ZERO_MISSING).any())
+    if zero_missing and ((decision & CATEGORICAL).any() or (decision >> 2 == NAN_MISSING).any()):
+        raise Unfusable("zero is missing in some of the model's splits and not in others")
+    intake = InputRules(
+        Encoding(_categories(model, X)),
+        missing=(-TINY, TINY) if zero_missing else None,
+        typed=True,
+        narrow_integers=True,
+    )
+    nodes = _nodes(text, decision)
+    divisor = np.size(nodes.counts) if "\naverage_output\n" in text else 1
+    return Reading(
+        nodes, intake, divisor=divisor, link="signed_square" if "sqrt" in options else LINKS[objective]
+    )
+
+
+def _nodes(text: str, decision: np.ndarray) -> Nodes:
+    """LightGBM lists splits and leaves apart, and writes leaf i as ~i. Here leaves follow a tree's splits."""
+    leaf_counts = _numbers(text, "num_leaves", np.int64)
+    split_counts = leaf_counts - 1
+    is_split = np.repeat(np.tile([True, False], len(leaf_counts)), np.c_[split_counts, leaf_counts].ravel())
+
+    def spread(values: np.ndarray, fill: int = 0, where: np.ndarray = is_split) -> np.ndarray:
+        spread_out = np.full(len(is_split), fill, values.dtype)
+        spread_out[where] = values
+        return spread_out
+
+    def children(name: str) -> np.ndarray:
+        child = _numbers(text, name, np.int64)
+        return spread(np.where(child < 0, np.repeat(split_counts, split_counts) + ~child, child), -1)
+
+    by_category = decision & CATEGORICAL > 0
+    threshold = _numbers(text, "threshold", np.float64)
+    first_set = np.repeat(starts_of(_numbers(text, "num_cat", np.int64))[:-1], split_counts)
+    missing_left = np.where(decision >> 2 == NOTHING_MISSING, threshold >= 0, decision & DEFAULT_LEFT > 0)
+    return Nodes(
+        split_counts + leaf_counts,
+        left=children("left_child"),
+        right=children("right_child"),
+        feature=spread(_numbers(text, "split_feature", np.int64)),
+        threshold=spread(np.where(by_category, first_set + threshold, _around_zero(threshold))),
+        missing_left=spread(missing_left & ~by_category),
+        leaf=spread(_numbers(text, "leaf_value", np.float64), where=~is_split),
+        by_category=spread(by_category),
+        sets=_sets(text),
+    )
+
+
+def _around_zero(threshold: Floats) -> Floats:
+    """Moves thresholds out of the range that is read as 0, so that all of it goes the way of 0."""
+    edge = np.where(threshold >= 0, TINY, np.nextafter(-TINY, -1))
+    return np.where(np.abs(threshold) <= TINY, edge, threshold)
+
+
+def _sets(text: str) -> list[np.ndarray]:
+    sizes = [np.diff(np.array(line.split(), np.int64)) for line in _lines(text, "cat_boundaries")]
+    ends = np.cumsum(np.concatenate([np.empty(0, np.int64), *sizes]))
+    return np.split(_numbers(text, "cat_threshold", np.uint32), ends)[:-1]
+
+
+def _categories(model: Model, X: Table) -> tuple[tuple[Label, ...] | None, ...]:
+    """The model keeps each categorical column's labels, but not which columns those were."""
+    lists = model.booster_.pandas_categorical or []
+    kinds = ["number"] * model.n_features_in_ if column_names(X) is None else kinds_of(X)
+    if kinds.count("category") != len(lists):
+        raise Unfusable("the table's categorical columns are not those that LightGBM recorded")
+    labels = map(as_labels, lists)
+    return tuple(next(labels) if kind == "category" else None for kind in kinds)
+
+
+def _lines(text: str, name: str) -> list[str]:
+    return re.findall(f"\n{name}=(.*)", text)
+
+
+def _numbers(text: str, name: str, dtype: type) -> np.ndarray:
+    return np.array(" ".join(_lines(text, name)).split(), dtype)

@@ -1,0 +1,104 @@
+"""scikit-learn's own regressors, and the two classifiers whose log-odds estimate a shift."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Literal
+
+from riskbound._adapters.base import Adapter, Settings
+from riskbound._adapters.reading import Unfusable, join, require_known
+from riskbound._adapters.sklearn_histogram import read_histogram_boosting
+from riskbound._adapters.sklearn_linear import LINEAR_MODELS, read_linear
+from riskbound._adapters.sklearn_trees import read_forests, read_gradient_boosting
+from riskbound._models.forest import ForestMembers
+from riskbound._models.linear import LinearMembers
+from riskbound._types import Model, Table
+
+_FORESTS = ("RandomForestRegressor", "ExtraTreesRegressor", "DecisionTreeRegressor", "ExtraTreeRegressor")
+_BOOSTING, _HISTOGRAM_BOOSTING = "GradientBoostingRegressor", "HistGradientBoostingRegressor"
+_LEAST_SQUARES = ("LinearRegression", "Ridge")
+_MEAN_SEEKING = (
+    *(*_FORESTS, _BOOSTING, _HISTOGRAM_BOOSTING),
+    *(*_LEAST_SQUARES, "RidgeCV", "KNeighborsRegressor", "MLPRegressor"),
+)
+# The readers account for each of these parameters, or it has no bearing on `predict`.
+_KNOWN_PARAMETERS = """
+    alpha alpha_1 alpha_2 alpha_init alpha_per_target alphas average bootstrap categorical_features ccp_alpha
+    compute_score copy copy_X criterion cv early_stopping eps epsilon eta0 fit_intercept fit_path gcv_mode init
+    interaction_cst jitter l1_ratio l2_regularization lambda_1 lambda_2 lambda_init learning_rate link loss
+    max_bins max_depth max_features max_iter max_leaf_nodes max_n_alphas max_samples max_subpopulation
+    min_impurity_decrease min_samples_leaf min_samples_split min_weight_fraction_leaf monotonic_cst n_alphas
+    n_estimators n_iter_no_change n_jobs n_nonzero_coefs n_subsamples noise_variance oob_score penalty positive
+    power power_t precompute quantile random_state scoring selection shuffle solver solver_options splitter
+    store_cv_results subsample threshold_lambda tol validation_fraction verbose warm_start
+"""
+
+
+class ScikitLearn(Adapter):
+    library = "sklearn"
+    classes = (
+        *_MEAN_SEEKING,
+        *LINEAR_MODELS,
+        "DummyRegressor",
+        "HistGradientBoostingClassifier",
+        "LogisticRegression",
+    )
+    squared_losses = ("squared_error", "friedman_mse", "deprecated")
+
+    def read(self, models: Sequence[Model], rows: Table) -> ForestMembers | LinearMembers:
+        if self.kind not in (*LINEAR_MODELS, *_FORESTS, _BOOSTING, _HISTOGRAM_BOOSTING):
+            raise self.no_reader()
+        self._require_known_parameters(models)
+        if self.kind in LINEAR_MODELS:
+            return read_linear(models)
+        if self.kind == _HISTOGRAM_BOOSTING:
+            return join(read_histogram_boosting(models), self.kind)
+        if self.kind == _BOOSTING:
+            return join((read_gradient_boosting(model, self._start(model)) for model in models), self.kind)
+        return join(read_forests(models), self.kind)
+
+    def read_log_odds(self, classifiers: Sequence[Model]) -> ForestMembers | LinearMembers:
+        if self.kind == "HistGradientBoostingClassifier":
+            return join(read_histogram_boosting(classifiers), self.kind)
+        if self.kind == "LogisticRegression":
+            return read_linear(classifiers)
+        raise self.no_reader()
+
+    def quantile_settings(self, level: float) -> Settings:
+        settings: dict[str | None, Settings] = {
+            _BOOSTING: {"loss": "quantile", "alpha": level},
+            _HISTOGRAM_BOOSTING: {"loss": "quantile", "quantile": level},
+            "QuantileRegressor": {"quantile": level},
+        }
+        return settings.get(self.kind) or super().quantile_settings(level)
+
+    def only_seeks_the_mean(self) -> bool:
+        return self.kind in _MEAN_SEEKING and super().only_seeks_the_mean()
+
+    def weights_equal_repeats(self) -> bool:
+        return self.exact and self.kind in _LEAST_SQUARES and self.params.get("solver") not in ("sag", "saga")
+
+    def leave_one_out_shortcut(self) -> Literal["least squares", "neighbours"] | None:
+        model = self.model
+        if self.exact and self.kind in _LEAST_SQUARES and not model.positive:
+            return "least squares"
+        if self.exact and self.kind == "KNeighborsRegressor":
+            return None if callable(model.weights) or model.metric == "precomputed" else "neighbours"
+        return None
+
+    def _require_known_parameters(self, models: Sequence[Model]) -> None:
+        """A newer release may add parameters. One that is left at its default changes nothing that is read."""
+        defaults = inspect.signature(type(self.model)).parameters
+        added = defaults.keys() - _KNOWN_PARAMETERS.split()
+        used = {
+            name for name in added for model in models if getattr(model, name) is not defaults[name].default
+        }
+        require_known(used, (), "parameter")
+
+    def _start(self, model: Model) -> float:
+        """The constant from which gradient boosting starts."""
+        if isinstance(model.init_, str):
+            return 0.0
+        start = self.adapter_of(model.init_)
+        if not (start.exact and start.kind == "DummyRegressor"):
+            raise Unfusable(f"the boosting starts from a {type(model.init_).__name__}")
+        return model.init_.constant_.item()

@@ -1,0 +1,131 @@
+"""XGBoost goes left if float32(x) < t, sends a category in the set right, and adds leaves in float32."""
+
+import json
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
+
+from riskbound._adapters.reading import (
+    Nodes,
+    Reading,
+    Unfusable,
+    bit_sets,
+    float32_below,
+    require_known,
+    rounding_to,
+)
+from riskbound._adapters.ubjson import decode
+from riskbound._tables.labels import Label
+from riskbound._transforms.encoding import Encoding
+from riskbound._transforms.input_rules import InputRules
+from riskbound._types import Model, Table
+
+LINKS = {
+    **dict.fromkeys(["reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror"], "identity"),
+    **dict.fromkeys(["reg:absoluteerror", "reg:quantileerror"], "identity"),
+    **dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie", "survival:cox"], "exp"),
+    **dict.fromkeys(["reg:logistic", "binary:logistic"], "logistic"),
+}
+_FIELDS = """
+    name model gbtree weight_drop cats gbtree_model_param iteration_indptr tree_info trees
+    base_score boost_from_average num_class num_feature num_target
+    id tree_param base_weights loss_changes sum_hessian parents left_children right_children default_left
+    split_conditions split_indices split_type categories categories_nodes categories_segments categories_sizes
+"""
+_UNSIGNED_TYPES = (12, 14, 16)  # labels of 16, 32 and 64 bits, which are written as if they had a sign
+
+
+def read_xgboost(model: Model, rows: Table) -> Reading:
+    saved = decode(bytes(model.get_booster().save_raw("ubj")))
+    learner, cuts_labels = saved["learner"], list(saved["version"]) < [3, 4]
+    booster, objective = learner["gradient_booster"], learner["objective"]["name"]
+    if booster["name"] == "gblinear":
+        raise Unfusable("XGBoost's gblinear booster has no trees")
+    bases = np.array(json.loads(learner["learner_model_param"]["base_score"]), np.float32, ndmin=1)
+    if len(bases) > 1:
+        raise Unfusable("the model has several outputs")
+    forest = booster.get("gbtree", booster)["model"]
+    rounds = int(learner["attributes"].get("best_iteration", -2)) + 1  # -1 takes them all
+    trees = forest["trees"][: forest["iteration_indptr"][rounds]]
+    fields = {*booster, *forest, *learner["learner_model_param"], *trees[0]}
+    require_known(fields, _FIELDS.split(), "field")
+    require_known([booster["name"]], ("gbtree", "dart"), "booster")
+    require_known([objective], LINKS, "objective")
+    width = int(learner["learner_model_param"]["num_feature"])
+    intake = InputRules(
+        Encoding(_categories(forest, width, rows if cuts_labels else None), closed=True),
+        missing=_missing_range(model.missing),
+        absent="missing",
+        typed=True,
+    )
+    link = LINKS[objective]
+    base, nodes = _margin(bases[0], link), _nodes(trees)
+    leaf = nodes.leaf
+    if (
+        "weight_drop" in booster
+    ):  # with this older layout, DART adds the base to each leaf and takes it off again
+        leaf = leaf + np.float32(base) - np.float32(base)
+    weights = np.array(booster.get("weight_drop", forest.get("weight_drop", [1] * len(trees))), np.float32)
+    leaf = leaf * np.repeat(weights[: len(trees)], np.asarray(nodes.counts))
+    return Reading(nodes._replace(leaf=leaf), intake, base, link=link, single=True)
+
+
+def _nodes(trees: list[dict[str, Any]]) -> Nodes:
+    def column(name: str, dtype: type) -> np.ndarray:
+        return np.concatenate([tree[name] for tree in trees], dtype=dtype, casting="unsafe")
+
+    counts = [len(tree["left_children"]) for tree in trees]
+    left, right = column("left_children", np.int32), column("right_children", np.int32)
+    condition, missing_left = column("split_conditions", np.float32), column("default_left", bool)
+    by_category = column("split_type", bool)
+    require_known(np.unique(column("split_type", np.uint8)).tolist(), (0, 1), "kind of split")
+    return Nodes(
+        counts,
+        left=np.where(by_category, right, left),
+        right=np.where(by_category, left, right),
+        feature=column("split_indices", np.int64),
+        threshold=np.where(by_category, np.cumsum(by_category) - 1, rounding_to(float32_below(condition))),
+        missing_left=missing_left ^ by_category,
+        leaf=condition,
+        by_category=by_category,
+        sets=bit_sets(column("categories", np.int64), column("categories_sizes", np.int64)),
+    )
+
+
+def _margin(base_score: np.float32, link: str) -> float:
+    """The base score is stored on the scale of the predictions."""
+    if link == "logistic":
+        return float(np.float32(-np.log(float(1 / base_score - 1))))
+    return float(np.float32(np.log(float(base_score))) if link == "exp" else base_score)
+
+
+def _missing_range(missing: float | None) -> tuple[float, float] | None:
+    if missing is None or np.isnan(missing):
+        return None
+    marker = np.array(missing, np.float32)
+    return float(np.nextafter(rounding_to(float32_below(marker)), np.inf)), float(rounding_to(marker))
+
+
+def _categories(forest: dict[str, Any], width: int, rows: Table) -> tuple[tuple[Label, ...] | None, ...]:
+    """`rows` are given if this release cuts labels short."""
+    columns = forest["cats"]["enc"]
+    return (
+        tuple(_labels(column, at, rows) for at, column in enumerate(columns)) if columns else (None,) * width
+    )
+
+
+def _labels(column: dict[str, Any], position: int, rows: Table) -> tuple[Label, ...] | None:
+    if "offsets" not in column:
+        values = np.asarray(column["values"])
+        unsigned = column["type"] in _UNSIGNED_TYPES
+        return tuple((values.astype(f"u{values.itemsize}") if unsigned else values).tolist())
+    stored, offsets = np.asarray(column["values"]).astype(np.uint8).tobytes(), column["offsets"]
+    if stored.isascii() or not is_pandas_dataframe(rows):
+        return tuple(stored[start:stop].decode() for start, stop in pairwise(offsets)) or None
+    # From pandas, XGBoost cuts the labels' bytes at their lengths in characters. The frame has them whole.
+    labels = tuple(rows.dtypes.iloc[position].categories)
+    if list(map(len, labels)) != np.diff(offsets).tolist() or not "".join(labels).encode().startswith(stored):
+        raise Unfusable("XGBoost cuts category labels outside ASCII short, and these rows have other ones")
+    return labels
