@@ -10,6 +10,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import xgboost
 from lightgbm import LGBMRegressor
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import ensemble, linear_model, tree
@@ -147,7 +148,9 @@ def forms(X, model):
     if not labels:
         yield lambda frame: frame.to_numpy(np.float64)
         yield lambda frame: frame.to_numpy(np.float32)
-    if not isinstance(model, LGBMRegressor) and all(index.dtype.kind == "O" for index in labels):
+    # scikit-learn takes the nulls of polars for a category, None, and such a model is not fused.
+    nulls = X.select_dtypes("category").isna().any(axis=None) and not isinstance(model, XGBRegressor)
+    if not (isinstance(model, LGBMRegressor) or nulls) and all(index.dtype.kind == "O" for index in labels):
         yield as_polars
     if not labels and isinstance(model, XGBRegressor | LGBMRegressor):
         yield lambda frame: pa.Table.from_pandas(frame, preserve_index=False)
@@ -160,7 +163,7 @@ def as_polars(frame):
     return pl.from_pandas(frame).cast(dict.fromkeys(enums, pl.String)).cast(enums)
 
 
-def variations(rng, X):
+def variations(rng, X, model):
     """The table, and others with its values in new combinations, with gaps, and with an unseen category."""
     mixed = pd.DataFrame({name: column.array.take(rng.permutation(ROWS)) for name, column in X.items()})
     yield from (X, mixed, mixed[:3])
@@ -168,12 +171,20 @@ def variations(rng, X):
     yield mixed.astype(dict.fromkeys(flags, float)).mask(rng.random(X.shape) < 0.2)
     for name, column in mixed.select_dtypes("category").items():
         labels = column.cat.categories
-        if labels.dtype.kind != "O" or "".join(labels).isascii():  # older XGBoost cannot recode the others
-            yield mixed.assign(**{name: column.cat.reorder_categories(labels[::-1])})
-            unseen = labels[:-1].append(
-                pd.Index(["unseen" if labels.dtype.kind == "O" else 251], labels.dtype)
-            )
-            yield mixed.assign(**{name: column.cat.rename_categories(unseen)})
+        # XGBoost applies `missing` to the codes of whatever frame it is given, and fused models go by label.
+        if getattr(model, "missing", None) == 0 or (
+            is_old_xgboost(model) and not labels.astype(str).str.isascii().all()
+        ):
+            continue
+        yield mixed.assign(**{name: column.cat.reorder_categories(labels.take(rng.permutation(len(labels))))})
+        if not is_old_xgboost(model):
+            unseen = pd.Index(["unseen" if labels.dtype.kind == "O" else 251], labels.dtype)
+            yield mixed.assign(**{name: column.cat.rename_categories(labels[:-1].append(unseen))})
+
+
+def is_old_xgboost(model):
+    """It cuts labels outside ASCII short, and reads some unseen labels as known ones."""
+    return isinstance(model, XGBRegressor) and xgboost.__version__.split(".")[:2] in (["3", "2"], ["3", "3"])
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
@@ -190,14 +201,14 @@ def test_fused_models_equal_their_library(draw, seed):
     X, samples = form(frame), rng.integers(ROWS, size=(pick(rng, 1, 2), ROWS))
     models = [clone(estimator).fit(take_rows(X, rows), y[rows]) for rows in samples]
     members = fuse(models, X)
-    assert members.path.startswith("fused"), members.path
+    assert members.path.startswith("fused") or (is_old_xgboost(estimator) and "confuses" in members.path)
 
-    for table in map(form, variations(rng, frame)):
+    for table in map(form, variations(rng, frame, estimator)):
         try:
             own = np.column_stack([model.predict(table) for model in models])
         except ValueError:
             if not has_unused_label(table):
-                with pytest.raises(ValueError, match="NaN|category"):
+                with pytest.raises(ValueError, match=r"NaN|category"):
                     members.predict(table)
             continue
         if draw is xgboost_model and not has_link:

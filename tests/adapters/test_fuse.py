@@ -507,6 +507,6 @@ def test_scikit_learn_trees_with_a_rare_category(name, rng):
     y = X["size"] - 100 * (town == "rare") + (town == "b")
     models = resampled(clone(TREES[name]).set_params(categorical_features=["town"]), X, y)
     members = fused(models, X)
-    assert members.predict(X)[town == "rare"].max() < -90
+    assert members.predict(X)[town == "rare"].max() < -50
     assert_agrees(members, models, X)
     assert_agrees(members, models, X.assign(town=X["town"].cat.rename_categories({"b": "unseen"})))

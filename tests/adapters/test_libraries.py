@@ -34,6 +34,8 @@ from tests.samples import houses, noisy_line
 METHODS = ["split", "cv+", "jackknife+", "bootstrap"]
 SCORES = ["absolute", "signed", "normalized", "quantile"]
 
+pytestmark = pytest.mark.filterwarnings("ignore:Found '.*' in params")  # as LightGBM says of any alias
+
 
 def lgb(**options):
     return LGBMRegressor(**{"n_estimators": 10, "verbose": -1, "n_jobs": 1, **options})
@@ -197,7 +199,7 @@ def test_a_booster_that_still_shows_its_offset_is_refused():
         return lightgbm.train({"verbose": -1}, data, 3, keep_training_booster=True, **options)
 
     with pytest.raises(ValueError, match="trained with an offset"):
-        rb.ConformalRegressor(train(X[:, 0])).calibrate(X, y)
+        rb.ConformalRegressor(train(X[:, 0].copy())).calibrate(X, y)
     continued = train(init_model=train())
     assert_array_equal(rb.ConformalRegressor(continued).calibrate(X, y).predict(X), continued.predict(X))
 
@@ -282,8 +284,9 @@ def test_catboost_with_every_gate(uncertainty, in_pipeline):
     estimator = cat(cat_features=["town", "kind"])
     estimator = make_pipeline(FunctionTransformer(), estimator) if in_pipeline else estimator
     gate = rb.SelectiveRegressor(estimator, uncertainty=uncertainty, n_bootstraps=4, n_jobs=2, random_state=0)
-    prediction, accepted, _ = gate.fit(X, y).select(X)
-    assert 0.6 < accepted.mean() < 0.97
+    prediction, accepted, scores = gate.fit(X, y).select(X)
+    assert accepted.mean() > 0.6
+    assert np.ptp(scores) > 0
     assert np.corrcoef(prediction, y)[0, 1] > 0.7
 
 

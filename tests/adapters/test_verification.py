@@ -34,6 +34,7 @@ def table(rng):
     X = pd.DataFrame(rng.normal(size=(4000, 5)), columns=list("abcde"))
     town = rng.choice([f"t{code:02}" for code in range(30)], len(X)).astype(object)
     town[X.index.difference(spread_rows(X).index)[::200]] = "zz"
+    town[1:4] = "u"  # LightGBM gives the rarest category no bin
     return X.assign(town=pd.Categorical(town)), X.sum(axis=1) - 100 * (town == "zz")
 
 

@@ -122,10 +122,13 @@ def _labels(column: dict[str, Any], position: int, rows: Table) -> tuple[Label, 
         unsigned = column["type"] in _UNSIGNED_TYPES
         return tuple((values.astype(f"u{values.itemsize}") if unsigned else values).tolist())
     stored, offsets = np.asarray(column["values"]).astype(np.uint8).tobytes(), column["offsets"]
+    pieces = [stored[start:stop] for start, stop in pairwise(offsets)]
     if stored.isascii() or not is_pandas_dataframe(rows):
-        return tuple(stored[start:stop].decode() for start, stop in pairwise(offsets)) or None
+        return tuple(piece.decode() for piece in pieces) or None
     # From pandas, XGBoost cuts the labels' bytes at their lengths in characters. The frame has them whole.
     labels = tuple(rows.dtypes.iloc[position].categories)
     if list(map(len, labels)) != np.diff(offsets).tolist() or not "".join(labels).encode().startswith(stored):
         raise Unfusable("XGBoost cuts category labels outside ASCII short, and these rows have other ones")
+    if len(set(pieces)) < len(pieces):
+        raise Unfusable("XGBoost cuts category labels outside ASCII short, and so confuses some of these")
     return labels
