@@ -1,7 +1,6 @@
 """The background's usual values, and moves away from them."""
 
 import math
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -27,9 +26,11 @@ class Shifts:
     @classmethod
     def learn(cls, X: Table, names: Sequence[Name] | None, rng: np.random.Generator) -> "Shifts":
         numbers = assembly.as_numbers(assembly.sample(X, max(_FEWEST_ROWS, _MOST_CELLS // X.shape[1]), rng))
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # about columns of text
-            medians = np.nanmedian(numbers, axis=0)
-            deviations = np.nanstd(numbers - medians, axis=0)
+        filled = ~np.isnan(numbers).all(axis=0)  # NumPy would warn of the others, such as columns of text
+        medians, deviations = np.full((2, numbers.shape[1]), np.nan)
+        with np.errstate(all="ignore"):
+            medians[filled] = np.nanmedian(numbers[:, filled], axis=0)
+            deviations[filled] = np.nanstd(numbers[:, filled] - medians[filled], axis=0)
         deviations[deviations == 0] = np.nan
         return cls(
             names or column_names(X) or range(X.shape[1]), medians, deviations, int(rng.integers(2**63))
