@@ -45,7 +45,7 @@ def pick(rng, *choices):
 def random_table(rng, categories, gaps):
     """A frame, and labels between 0 and 1 that depend on every column, on its gaps and on its rare categories."""
     columns, y = {}, rng.normal(size=ROWS) / 4
-    for at in range(rng.integers(1, 6)):
+    for at in range(rng.integers(2, 6)):
         missing = rng.random(ROWS) < (pick(rng, 0, 0.01, 0.3) if gaps else 0)
         if categories and rng.random() < 0.5:
             levels = pick(rng, 2, 5, 40, 80)

@@ -510,3 +510,20 @@ def test_scikit_learn_trees_with_a_rare_category(name, rng):
     assert members.predict(X)[town == "rare"].max() < -50
     assert_agrees(members, models, X)
     assert_agrees(members, models, X.assign(town=X["town"].cat.rename_categories({"b": "unseen"})))
+
+
+@pytest.mark.parametrize("kind", ["intervals", "flags", "objects", "integers", "arrow", "polars", "array"])
+def test_the_check_can_make_up_rows_for_any_column_of_labels(kind, rng):
+    codes = rng.integers(6, size=300)
+    text = np.array(list("abcdef"), object)[codes]
+    X = {
+        "intervals": pd.DataFrame({"label": pd.cut(codes, 5)}),
+        "flags": pd.DataFrame({"label": codes > 3}),
+        "objects": pd.DataFrame({"label": codes}, dtype=object),
+        "integers": pl.DataFrame({"label": codes}),
+        "arrow": pa.table(pd.DataFrame({"label": pd.Categorical(text)})),
+        "polars": pl.DataFrame({"label": list(text)}, {"label": pl.Categorical}),
+        "array": text[:, None],
+    }[kind]
+    model = hgb(categorical_features=[0]).fit(X, codes % 3)
+    assert_agrees(fused([model], X), [model], X)

@@ -68,7 +68,7 @@ class _Probes:
             if at in self.codes:
                 tried = self.rng.permutation(self.codes[at])[: None if node in self.firsts else 4]
             else:
-                beside = [threshold, np.nextafter(threshold, np.inf)]
+                beside = [threshold, _just_above(threshold)]
                 tried = np.r_[0.0, beside if abs(threshold) < _LARGEST_THRESHOLD else []]
             values = np.r_[self.gap, tried][: min(most, _MOST_ROWS // 8)]
             blocks.append(np.tile(self._row_reaching(node), (len(values), 1)))
@@ -101,7 +101,7 @@ class _Probes:
                 possible[at] = possible[at][in_set == left]
                 row[at] = possible[at][0] if len(possible[at]) else np.nan
             elif at not in self.codes and abs(threshold) < _LARGEST_THRESHOLD:
-                row[at] = threshold if left else np.nextafter(threshold, np.inf)
+                row[at] = threshold if left else _just_above(threshold)
             elif self.gap and bool(trees.rule[split] & MISSING_LEFT) == left:
                 row[at] = np.nan
         return row
@@ -118,6 +118,11 @@ class _Probes:
         start, stop = self.trees.set_starts[int(self.trees.value[node]) :][:2]
         words = self.trees.set_words[start:stop].astype("<u4")
         return np.unpackbits(words.view(np.uint8), bitorder="little").view(bool)
+
+
+def _just_above(threshold: float) -> float:
+    """LightGBM reads -1e-35 as 0 from an array and as itself from Arrow, so 0 stands in for so tiny a value."""
+    return 0.0 if -1e-30 < threshold < 0 else np.nextafter(threshold, np.inf)
 
 
 def _labels_to_try(members: ForestMembers, rows: Table) -> dict[int, list[Any]]:
@@ -158,7 +163,9 @@ def _like_frame(rows: Table, columns: dict[int, np.ndarray], labels: dict[int, l
         if at not in labels or dtype.is_numeric():
             made.append(nw.new_series(name, values.astype(float), backend=frame.implementation))
         elif all(isinstance(label, str) for label in labels[at]):
-            values = [value if value == value else None for value in values]
+            # On its way to NumPy, a null in an Arrow dictionary turns into some label, so none is tried there.
+            gap = labels[at][0] if frame.implementation.is_pyarrow() and dtype == nw.Categorical else None
+            values = [value if value == value else gap for value in values]
             dtype = nw.Enum(labels[at]) if dtype == nw.Enum else dtype
             made.append(nw.new_series(name, values, dtype, backend=frame.implementation))
     return frame.with_columns(made).to_native()
