@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 
+from riskbound._adapters.registry import feature_names
 from riskbound._compiled import CompiledModel
 from riskbound._estimators.base import Origin, Wrapper, read_dataset, refuse_fit_params
 from riskbound._kernels.threads import use_threads
@@ -23,6 +24,7 @@ from riskbound._tables.schema import Schema
 from riskbound._training.dataset import Dataset
 from riskbound._training.leakage import TrainingRecord
 from riskbound._training.prefit import is_frozen, needed_columns, own_copy
+from riskbound._training.process_state import preserving_process_state
 from riskbound._types import Flags, Floats, Model, Table
 from riskbound._validation import as_probability, require_choice
 
@@ -138,6 +140,7 @@ class SelectiveRegressor(Wrapper):
         self.random_state = random_state
         self.verbose = verbose
 
+    @preserving_process_state()
     def fit(self, X: Table, y: ArrayLike, *, groups: ArrayLike | None = None, **fit_params: Any) -> Self:
         """Train clones of the estimator, then set the threshold on rows that they did not see."""
         demands = self._demands()
@@ -157,6 +160,7 @@ class SelectiveRegressor(Wrapper):
             origin = Origin(self.estimator, TrainingRecord(trainer.data))
             return self._install(Schema.of(data.X), origin, selector, calibration)
 
+    @preserving_process_state()
     def calibrate(self, X: Table, y: ArrayLike | None = None, *, groups: ArrayLike | None = None) -> Self:
         """Set the threshold on rows that the model has never seen.
 
@@ -271,7 +275,10 @@ class SelectiveRegressor(Wrapper):
         teaching, held_out = data.split(1 - _TEACHING_SHARE, rng if self.shuffle else None)
         selector = adopt(estimator, data.take(teaching), rng)
         return self._install(
-            Schema.of(data.X), None, selector, _calibrate(selector, data.take(held_out), True, demands)
+            Schema.of(data.X, feature_names(estimator)),
+            None,
+            selector,
+            _calibrate(selector, data.take(held_out), True, demands),
         )
 
     def _install(
