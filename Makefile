@@ -18,6 +18,7 @@ lint: $(VENV)/dev $(VENV)/built
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint csrc/*.pyx csrc/*.pxd
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 bench: $(VENV)/dev $(VENV)/built
 	$(BIN)/pytest benchmarks -q $(ARGS)

@@ -14,7 +14,7 @@ from libc.string cimport memcpy
 
 from driver cimport drive
 from matrix cimport Matrix, cell, view_matrix
-from trees cimport category_code, finish, sort_key
+from trees cimport category_code, sort_key
 
 
 cdef extern from "forest_scan.h" nogil:
@@ -101,20 +101,19 @@ cdef class Scanner:
     cdef const uint32_t[:, ::1] tests, lookups
     cdef const double[::1] base, divisor
     cdef Py_ssize_t width, columns
-    cdef int link
     cdef bint single
 
     def __init__(
         self, *, source_feature, first_edge, const double[::1] edges, lane_source, lane_table, first_lane,
         tables, first_tree, first_test, tests, first_lookup, lookups, leaves, base, divisor, columns, width,
-        link, single,
+        single,
     ):
         self.source_feature, self.first_edge = source_feature, first_edge
         self.lane_source, self.lane_table, self.first_lane = lane_source, lane_table, first_lane
         self.first_tree, self.first_test, self.first_lookup = first_tree, first_test, first_lookup
         self.tables, self.tests, self.lookups, self.leaves = tables, tests, lookups, leaves.view(np.uint8)
         self.base, self.divisor = base, divisor
-        self.columns, self.width, self.link, self.single = columns, width, link, single
+        self.columns, self.width, self.single = columns, width, single
         cdef uint64_t[::1] keys = np.empty(edges.shape[0], np.uint64)
         cdef Py_ssize_t i
         for i in range(edges.shape[0]):
@@ -228,9 +227,8 @@ cdef class Scanner:
             else:
                 self.sum_trees(job.loops, member, scratch.bins, &totals[0])
             for row in range(rows):
-                job.out[(first + row) * job.out_stride + member] = finish(
-                    narrow_totals[row] if self.single else totals[row], self.divisor[member], self.link,
-                    self.single,
+                job.out[(first + row) * job.out_stride + member] = (
+                    (narrow_totals[row] if self.single else totals[row]) / self.divisor[member]
                 )
 
     cdef int scan(self, const Job* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:

@@ -8,7 +8,7 @@ from libc.stdlib cimport free, malloc
 
 from driver cimport drive
 from matrix cimport Matrix, cell, view_matrix
-from trees cimport BY_CATEGORY, MISSING_LEFT, category_code, finish, sort_key
+from trees cimport BY_CATEGORY, MISSING_LEFT, category_code, sort_key
 
 
 cdef extern from * nogil:
@@ -58,7 +58,6 @@ cdef struct Forest:
     const uint8_t* slot_rule
     Py_ssize_t members, slots
     uint32_t first_category_slot
-    int link
     bint single
 
 
@@ -208,9 +207,7 @@ cdef int walk_range(void* shared, Py_ssize_t start, Py_ssize_t stop) noexcept no
         else:
             sum_for_block(forest, member, keys, rows, totals)
         for row in range(rows):
-            job.out[(first + row) * forest.members + member] = finish(
-                totals[row], forest.divisor[member], forest.link, forest.single
-            )
+            job.out[(first + row) * forest.members + member] = totals[row] / forest.divisor[member]
     free(keys)
     free(totals)
     return failed
@@ -227,7 +224,7 @@ cdef class Walker:
     cdef double member_ns
     cdef list arrays
 
-    def __init__(self, trees, slot_of, slot_feature, slot_rule, Py_ssize_t width, int link, bint single):
+    def __init__(self, trees, slot_of, slot_feature, slot_rule, Py_ssize_t width, bint single):
         self.arrays = []
         self.width = width
         self.forest.roots = <const uint32_t*>self.keep(laid_out_roots(trees), np.uint32)
@@ -239,7 +236,7 @@ cdef class Walker:
         self.forest.slot_rule = <const uint8_t*>self.keep(slot_rule, np.uint8)
         self.forest.members, self.forest.slots = len(trees.base), len(slot_rule)
         self.forest.first_category_slot = np.count_nonzero(slot_rule < BY_CATEGORY)
-        self.forest.link, self.forest.single = link, single
+        self.forest.single = single
         self.forest.nodes = <const Node*>self.keep(lay_out(trees, slot_of), np.uint64)
         steps = usual_depths(trees)
         self.forest.first_steps = <const int32_t*>self.keep(steps, np.int32)

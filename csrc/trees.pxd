@@ -1,6 +1,5 @@
 # What the two ways of evaluating trees share, so that they agree to the last bit.
 
-from libc.math cimport exp, fabs
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
@@ -8,9 +7,6 @@ from libc.string cimport memcpy
 cdef enum:  # the bits of a split's rule
     MISSING_LEFT = 1
     BY_CATEGORY = 2
-
-cdef enum:  # in the order of LINKS in _kernels/trees.py
-    IDENTITY, EXP, LOGISTIC, SIGNED_SQUARE
 
 
 cdef inline uint64_t sort_key(double value) noexcept nogil:
@@ -27,15 +23,3 @@ cdef inline int64_t category_code(double value, bint single) noexcept nogil:
         value = <float>value
         return <int64_t>value if 0 <= value < 2147483648.0 else -1
     return <int64_t>value if -1 < value < 2147483648.0 else -1
-
-
-cdef inline double finish(double total, double divisor, int link, bint single) noexcept nogil:
-    """A member's prediction from the sum of its leaves."""
-    total /= divisor
-    if link == EXP:
-        total = exp(total)
-    elif link == LOGISTIC:
-        total = 1 / (1 + exp(-total))
-    elif link == SIGNED_SQUARE:
-        total *= fabs(total)
-    return <double><float>total if single else total

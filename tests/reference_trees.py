@@ -6,13 +6,6 @@ import numpy as np
 
 from riskbound._kernels.trees import BY_CATEGORY, MISSING_LEFT
 
-LINKS = {
-    "identity": lambda total: total,
-    "exp": math.exp,
-    "logistic": lambda total: 1 / (1 + math.exp(-total)),
-    "signed_square": lambda total: total * abs(total),
-}
-
 
 def predict_trees(trees, X):
     number = np.float32 if trees.single else np.float64
@@ -26,7 +19,7 @@ def predict_trees(trees, X):
                 left = root + 2 * (splits_before[node] - splits_before[root]) + 1
                 node = left if goes_left(trees, node, float(X[row, trees.feature[node]])) else left + 1
             total += number(trees.value[node])
-        predictions[row, member] = number(LINKS[trees.link](float(total) / trees.divisor[member]))
+        predictions[row, member] = float(total) / trees.divisor[member]
     return predictions
 
 

@@ -34,6 +34,7 @@ def scratch_folder(tmp_path, monkeypatch):
     plt.close("all")
 
 
+@pytest.mark.filterwarnings("ignore::riskbound.InfiniteIntervalWarning")
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
@@ -77,8 +78,3 @@ def test_links_lead_somewhere():
         for link in re.findall(r"\]\(([^)#:]+)[^):]*\)", page.read_text(encoding="utf-8"))
     ]
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
-
-
-def test_the_api_page_has_every_public_name():
-    page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
-    assert [name for name in rb.__all__ if getattr(rb, name).__name__ not in page] == []

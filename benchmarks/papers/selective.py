@@ -10,6 +10,7 @@ import itertools
 import math
 import time
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -23,9 +24,9 @@ from xgboost import XGBRegressor
 import riskbound as rb
 from benchmarks.data import load
 from riskbound import metrics
-from riskbound._selective.fit import UNCERTAINTIES, SelectorTraining
+from riskbound._selective.fit import SelectorTraining, UncertaintyName
 from riskbound._selective.thresholds import RankedRows
-from riskbound._tables.rows import whole
+from riskbound._tables.rows import Chunk
 from riskbound._training.dataset import Dataset
 from riskbound._training.trainer import Trainer
 
@@ -57,13 +58,13 @@ def split(folder, table, seed, max_rows):
 def train(regressor, training, seed):
     """Each method's score. They share one full model, one bootstrap ensemble and one set of folds."""
     shared = SelectorTraining(Trainer(REGRESSORS[regressor], training, {}, np.random.default_rng(seed)))
-    return {method: getattr(shared, method)().uncertainty for method in UNCERTAINTIES}
+    return {method: getattr(shared, method)().uncertainty for method in get_args(UncertaintyName)}
 
 
 def select(score, calibration, test):
     """The test predictions, and the rows accepted at each coverage."""
-    ranked = RankedRows(score.score(whole(calibration.X))[1])
-    prediction, uncertainty = score.score(whole(test.X))
+    ranked = RankedRows(score.score(Chunk(calibration.X))[1])
+    prediction, uncertainty = score.score(Chunk(test.X))
     return prediction, {target: uncertainty <= ranked.threshold(target) for target in COVERAGES}
 
 

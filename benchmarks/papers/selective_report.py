@@ -5,6 +5,7 @@ python -m benchmarks.papers.selective_report --data DIR [--pictures DIR]
 
 import argparse
 from pathlib import Path
+from typing import get_args
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -12,9 +13,9 @@ import scikit_posthocs
 from matplotlib.ticker import PercentFormatter
 
 from benchmarks.papers.selective import REGRESSORS, RESULTS, SMALL, paper_tables
-from riskbound._selective.fit import UNCERTAINTIES
+from riskbound._selective.fit import UncertaintyName
 
-METHODS = list(UNCERTAINTIES)
+METHODS = list(get_args(UncertaintyName))
 STEPS = ["doubt_var", "auto's rows, full model", "auto's rows, members' mean", "auto"]
 COLOURS = dict(zip(METHODS, ("#D55E00", "#0072B2", "#56B4E9", "#009E73", "#E69F00", "#CC79A7"), strict=True))
 

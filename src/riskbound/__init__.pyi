@@ -20,5 +20,12 @@ from ._estimators.selective import SelectiveRegressor as SelectiveRegressor
 from .explain import RejectionExplainer as RejectionExplainer
 from ._online.adaptive import AdaptiveIntervals as AdaptiveIntervals
 from ._compiled import CompiledModel as CompiledModel
+from ._risk.curve import RiskCurve as RiskCurve
+from ._shift.overlap import ShiftReport as ShiftReport
+from ._shift.overlap import DriftedFeature as DriftedFeature
+from ._selective.thresholds import Certificate as Certificate
+from ._selective.thresholds import Frontier as Frontier
+from ._online.monitor import MonitorHistory as MonitorHistory
+from ._stats.tolerances import Tolerance as Tolerance
 
 __version__: str

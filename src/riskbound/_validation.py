@@ -52,7 +52,7 @@ def as_finite(values: ArrayLike, name: str, length: int | None = None) -> Floats
 
 def as_rows(values: Any) -> Any:
     """A single value as one row. A Series keeps its index, which `numpy.atleast_1d` would drop."""
-    return values if np.ndim(values) else [values]
+    return values if hasattr(values, "__len__") and getattr(values, "ndim", True) else [values]
 
 
 def as_labelled(y_true: ArrayLike, y_pred: ArrayLike, **others: Any) -> tuple[Floats, Floats]:
@@ -156,9 +156,14 @@ def require_finite(array: Floats, name: str, first_row: int = 0) -> Floats:
     return array
 
 
-def require_choice(value: Any, name: str, choices: tuple[str, ...]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} is {value!r}. Choose one of {', '.join(map(repr, choices))}.")
+def require_count(value: Any, name: str, least: int = 1) -> None:
+    if not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ValueError(f"{name} is {value!r}. Give a whole number, at least {least}.")
+
+
+def require_choice(value: Any, name: str, literal: Any) -> None:
+    if not isinstance(value, str) or value not in literal.__args__:
+        raise ValueError(f"{name} is {value!r}. Choose one of {', '.join(map(repr, literal.__args__))}.")
 
 
 def require_both(name: str, calibration_has: bool, test_has: bool) -> None:

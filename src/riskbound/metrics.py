@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,7 +22,22 @@ from riskbound._validation import (
     require_choice,
 )
 
-Loss: TypeAlias = str | float | Tolerance | Callable[[Floats, Floats], ArrayLike]
+__all__ = [
+    "RiskCoverageCurve",
+    "area_under_risk_coverage",
+    "coverage",
+    "covsat",
+    "delta_mse",
+    "gold_case",
+    "interval_coverage",
+    "interval_score",
+    "interval_width",
+    "risk_coverage_curve",
+    "selective_risk",
+]
+
+_LossName: TypeAlias = Literal["squared", "absolute"]
+Loss: TypeAlias = _LossName | float | Tolerance | Callable[[Floats, Floats], ArrayLike]
 """Either "squared", "absolute", a tolerance (1 for a miss), or a function `(y_true, y_pred) -> losses`."""
 
 
@@ -129,7 +144,7 @@ def interval_score(
 def _losses(y_true: ArrayLike, y_pred: ArrayLike, loss: Loss) -> Floats:
     y_true, y_pred = as_labelled(y_true, y_pred)
     if isinstance(loss, str):
-        require_choice(loss, "loss", ("squared", "absolute"))
+        require_choice(loss, "loss", _LossName)
         return np.square(y_true - y_pred) if loss == "squared" else np.abs(y_true - y_pred)
     if callable(loss):
         return as_finite(loss(y_true, y_pred), "The loss", len(y_true))

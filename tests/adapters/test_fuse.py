@@ -37,6 +37,7 @@ from riskbound._adapters.sklearn_linear import LINEAR_MODELS
 from riskbound._format.registry import stored_name
 from riskbound._kernels.trees import BY_CATEGORY
 from riskbound._models import forest
+from riskbound._tables.one_row import OneRow
 from riskbound._tables.schema import Schema
 
 pytestmark = pytest.mark.filterwarnings(
@@ -254,7 +255,7 @@ def test_categories_go_by_label(name):
     assert_agrees(members, models, X)
     recoded = X.assign(town=X["town"].cat.reorder_categories(X["town"].cat.categories[::-1]))
     assert_array_equal(members.predict(recoded), members.predict(X))
-    rows = [members.predict_row(row, Schema.of(X)) for row in X.itertuples(index=False)]
+    rows = [members(OneRow.of(row, Schema.of(X))) for row in X.itertuples(index=False)]
     assert_array_equal(np.vstack(rows), members.predict(X))
 
     unseen = X.assign(town=X["town"].cat.rename_categories({"t1": "zzz"}))
@@ -313,14 +314,14 @@ def test_every_form_of_table_gives_the_same_bits(name):
     assert members.predict(frame[:0]).shape == (0, 2)
     with ThreadPoolExecutor(4) as pool:
         assert_array_equal(
-            np.vstack(list(pool.map(members.predict_row, X, [Schema.of(X)] * len(X)))), expected
+            np.vstack(list(pool.map(members, [OneRow.of(row, Schema.of(X)) for row in X]))), expected
         )
         assert_array_equal(np.vstack(list(pool.map(members.predict, np.array_split(X, 7)))), expected)
 
 
 @pytest.mark.parametrize("name", ["xgb", "lgb", "forest", "gb", "ridge"])
 def test_sparse_cells_mean_what_the_library_says(name, monkeypatch):
-    monkeypatch.setattr(forest, "DENSE_CELLS", 600)
+    monkeypatch.setattr(forest, "DENSE_VALUES", 600)
     X = sparse.random(400, 6, density=0.4, format="csr", random_state=0)
     models = resampled(TREES.get(name, Ridge()), X, X @ np.arange(6))
     members = fused(models, X)
@@ -402,7 +403,7 @@ def test_wrappers_run_their_own_steps_around_a_fused_model(final):
     members = fused([FrozenEstimator(model) for model in models], X)
     assert "Pipeline" in members.path
     assert_agrees(pickle.loads(pickle.dumps(members)), models, X)
-    assert_array_equal(members.predict_row(X.iloc[3].tolist(), Schema.of(X)), members.predict(X)[3:4])
+    assert_array_equal(members(OneRow.of(X.iloc[3].tolist(), Schema.of(X))), members.predict(X)[3:4])
 
 
 def test_layers_that_change_nothing_leave_a_form_that_can_be_stored():
@@ -465,7 +466,7 @@ def test_flat_forms_load_and_run_without_the_libraries():
     X, y = numbers()
     members = fused([estimator.fit(X, y) for estimator in (xgb(), lgb(), hgb(), Ridge())], X)
     script = (
-        "import pickle, sys, riskbound._adapters.fuse; members, X, expected = pickle.load(sys.stdin.buffer);"
+        "import pickle, sys; members, X, expected = pickle.load(sys.stdin.buffer);"
         "assert (members.predict(X) == expected).all();"
         "assert not {'sklearn', 'xgboost', 'lightgbm', 'catboost'} & set(sys.modules)"
     )

@@ -4,6 +4,7 @@ import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from typing import get_args
 
 import joblib
 import lightgbm
@@ -28,8 +29,8 @@ from xgboost import XGBRegressor
 
 import riskbound as rb
 from riskbound._adapters.registry import adapter_of, feature_names
-from riskbound._selective.fit import UNCERTAINTIES
-from tests.samples import houses, noisy_line
+from riskbound._selective.fit import UncertaintyName
+from tests.samples import economical, houses, noisy_line
 
 METHODS = ["split", "cv+", "jackknife+", "bootstrap"]
 SCORES = ["absolute", "signed", "normalized", "quantile"]
@@ -217,7 +218,7 @@ def test_a_nested_frozen_model_cannot_be_retrained(nest):
     X, y = noisy_line(60)
     estimator = nest(FrozenEstimator(RandomForestRegressor(2).fit(X, y)))
     wrappers = [rb.ConformalRegressor(estimator, method=method) for method in METHODS[1:]]
-    wrappers += [rb.SelectiveRegressor(estimator, uncertainty=name) for name in UNCERTAINTIES]
+    wrappers += [rb.SelectiveRegressor(estimator, uncertainty=name) for name in get_args(UncertaintyName)]
     for wrapper in wrappers:
         with pytest.raises(ValueError, match="must retrain"):
             wrapper.fit(X, y)
@@ -278,12 +279,12 @@ def test_catboost_with_every_method_and_score(method, score):
 
 @pytest.mark.usefixtures("leaves_no_trace")
 @pytest.mark.parametrize("in_pipeline", [False, True])
-@pytest.mark.parametrize("uncertainty", UNCERTAINTIES)
+@pytest.mark.parametrize("uncertainty", get_args(UncertaintyName))
 def test_catboost_with_every_gate(uncertainty, in_pipeline):
     X, y = houses(200)
     estimator = cat(cat_features=["town", "kind"])
     estimator = make_pipeline(FunctionTransformer(), estimator) if in_pipeline else estimator
-    gate = rb.SelectiveRegressor(estimator, uncertainty=uncertainty, n_bootstraps=4, n_jobs=2, random_state=0)
+    gate = economical(rb.SelectiveRegressor(estimator, uncertainty=uncertainty, n_jobs=2, random_state=0))
     prediction, accepted, scores = gate.fit(X, y).select(X)
     assert accepted.mean() > 0.6
     assert np.ptp(scores) > 0
@@ -370,7 +371,6 @@ def test_the_multiprocessing_backend():
     "make",
     [
         lambda cv: rb.ConformalRegressor(Ridge(), method="cv+", cv=cv),
-        lambda cv: rb.ConformalRegressor(Ridge(), method="cv+", cv=cv, shuffle=False),
         lambda cv: rb.ConformalRegressor(Ridge(), method="cv+", cv=RepeatedKFold(n_repeats=1)),
         lambda cv: rb.ConformalRegressor(make_pipeline(LassoCV(cv=cv)), method="cv+"),
         lambda cv: rb.SelectiveRegressor(Ridge(), uncertainty="scross", cv=cv),

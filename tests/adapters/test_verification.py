@@ -15,8 +15,9 @@ from xgboost import XGBRegressor
 from riskbound._adapters import reading, sklearn, sklearn_trees, xgboost_trees
 from riskbound._adapters.fuse import fuse
 from riskbound._adapters.reading import Unexpected
-from riskbound._adapters.verification import spread_rows, verify
+from riskbound._adapters.verification import REAL_ROWS, verify
 from riskbound._kernels.trees import BY_CATEGORY, MISSING_LEFT
+from riskbound._tables.frames import evenly_spaced, take_rows
 from riskbound._transforms.encoding import Encoding
 
 BOOSTERS = {
@@ -33,13 +34,13 @@ def table(rng):
     """None of the real rows that the check samples has the rare town, or a missing value."""
     X = pd.DataFrame(rng.normal(size=(4000, 5)), columns=list("abcde"))
     town = rng.choice([f"t{code:02}" for code in range(30)], len(X)).astype(object)
-    town[X.index.difference(spread_rows(X).index)[::200]] = "zz"
+    town[X.index.difference(take_rows(X, evenly_spaced(len(X), REAL_ROWS)).index)[::200]] = "zz"
     town[1:4] = "u"  # LightGBM gives the rarest category no bin
     return X.assign(town=pd.Categorical(town)), X.sum(axis=1) - 100 * (town == "zz")
 
 
 def assert_caught(members, model, X):
-    rows = spread_rows(X)
+    rows = take_rows(X, evenly_spaced(len(X), REAL_ROWS))
     assert_array_equal(members.predict(rows)[:, 0], model.predict(rows))
     with pytest.raises(Unexpected, match="disagreed"):
         verify(members, [model.predict], rows)
@@ -57,7 +58,7 @@ def test_a_rare_label_on_the_wrong_side_of_one_split(name, table):
     X, y = table
     model = BOOSTERS[name]().fit(X, y)
     members = fuse([model], X)
-    trees, code = members.trees, members.intake.encoding.categories[5].index("zz")
+    trees, code = members.trees, members.input_rules.encoding.categories[5].index("zz")
     assert trees.rule[0] >= BY_CATEGORY
     words = trees.set_words.copy()
     words[trees.set_starts[int(trees.value[0])]] ^= 1 << code
@@ -69,9 +70,9 @@ def test_a_rare_label_that_the_reader_has_lost(name, table):
     X, y = table
     model = BOOSTERS[name]().fit(X, y)
     members = fuse([model], X)
-    *numbers, labels = members.intake.encoding.categories
-    rules = replace(members.intake, encoding=Encoding((*numbers, labels[:-1])))
-    assert_caught(replace(members, intake=rules), model, X)
+    *numbers, labels = members.input_rules.encoding.categories
+    rules = replace(members.input_rules, encoding=Encoding((*numbers, labels[:-1])))
+    assert_caught(replace(members, input_rules=rules), model, X)
 
 
 @pytest.mark.parametrize("column", range(6))

@@ -261,7 +261,7 @@ def test_by_covers_each_value_and_gives_up_on_an_unseen_one(method):
         assert model.predict_interval(far)[0].tolist() == [-np.inf, np.inf]
     assert model.predict_quantiles(far, [0.1, 0.5, 0.9]).shape == (2, 3)
     assert model.miscoverage(far)[0] == model.predict_risk(far)[0] == 1
-    report = model.set_params(likelihood_ratio=lambda X: 1.0).assess(far)
+    report = model.set_params(likelihood_ratio=lambda X: 1.0).fit(X[:6000], y[:6000]).assess(far)
     assert report.segments["far"].risk == 1
     assert report.upper > report.risk > 0.5
 
@@ -337,7 +337,7 @@ def test_with_no_rows_set_aside_calibrate_comes_next():
         ({"method": "cv+", "cv": ShuffleSplit(3)}, "exactly once"),
         ({"method": "cv+", "cv": TimeSeriesSplit(3)}, "exactly once.*shuffle=False"),
         ({"method": "cv+", "cv": [(np.arange(40), np.arange(40))]}, "both sides"),
-        ({"method": "cv+", "cv": 1}, "at least 2 folds"),
+        ({"method": "cv+", "cv": 1}, "cv is 1.*at least 2"),
         ({"method": "cv+", "estimator": FrozenEstimator(Ridge().fit(*noisy_line(9)))}, "must retrain"),
         ({"method": "bootstrap", "n_bootstraps": 1}, "at least 2"),
         ({"calibration_size": 1.0}, "share below 1"),

@@ -9,10 +9,12 @@ from sklearn.base import clone
 from sklearn.linear_model import Lasso, LinearRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 
+from riskbound._adapters.registry import adapter_of
 from riskbound._format.registry import stored_name
 from riskbound._tables.frames import take_rows
+from riskbound._tables.one_row import OneRow
 from riskbound._tables.schema import Schema
-from riskbound._training.leave_one_out import has_shortcut, leave_one_out
+from riskbound._training.leave_one_out import leave_one_out
 
 
 def data(shape="plain", rows=30):
@@ -38,12 +40,12 @@ def assert_matches_refits(estimator, X, y, new, tolerance=1e-9):
     others = [np.delete(np.arange(len(y)), row) for row in range(len(y))]
     refits = [clone(estimator).fit(take_rows(X, rows), y[rows]) for rows in others]
     expected = np.column_stack([refit.predict(new) for refit in refits])
-    assert_allclose(result.members.predict(new), expected, atol=tolerance)
+    assert_allclose(result.folds.members.predict(new), expected, atol=tolerance)
     assert_allclose(
-        np.column_stack([model.predict(new) for model in result.models]), expected, atol=tolerance
+        np.column_stack([model.predict(new) for model in result.estimators]), expected, atol=tolerance
     )
     assert_allclose(
-        result.held_out, [refit.predict(X)[row] for row, refit in enumerate(refits)], atol=tolerance
+        result.held.prediction, [refit.predict(X)[row] for row, refit in enumerate(refits)], atol=tolerance
     )
     return result
 
@@ -53,7 +55,7 @@ def assert_matches_refits(estimator, X, y, new, tolerance=1e-9):
 @pytest.mark.parametrize("kind", [LinearRegression, Ridge])
 def test_least_squares_match_refits(kind, fit_intercept, shape):
     result = assert_matches_refits(kind(fit_intercept=fit_intercept), *data(shape))
-    assert stored_name(type(result.members))
+    assert stored_name(type(result.folds.members))
 
 
 def test_more_columns_than_rows():
@@ -70,8 +72,8 @@ def test_sparse_rows():
 def test_labels_near_a_billion_keep_their_residuals():
     X, y, new = data()
     small, large = (leave_one_out(Ridge().fit(X, labels), X, labels) for labels in (y, y + 1e9))
-    assert_allclose(large.held_out - 1e9, small.held_out, atol=1e-5)
-    assert_allclose(large.members.predict(new) - 1e9, small.members.predict(new), atol=1e-5)
+    assert_allclose(large.held.prediction - 1e9, small.held.prediction, atol=1e-5)
+    assert_allclose(large.folds.members.predict(new) - 1e9, small.folds.members.predict(new), atol=1e-5)
 
 
 @pytest.mark.filterwarnings("ignore:The max_iter was reached")
@@ -86,8 +88,8 @@ def test_neighbours_match_refits(count, weights):
     X, y, new = data()
     new[:3] = X[:3]
     estimator = KNeighborsRegressor(count, weights=weights, algorithm="kd_tree")
-    members = assert_matches_refits(estimator, X, y, new).members
-    assert_array_equal(members.predict_row(new[4], Schema.of(X)), members.predict(new)[4:5])
+    members = assert_matches_refits(estimator, X, y, new).folds.members
+    assert_array_equal(members(OneRow.of(new[4], Schema.of(X))), members.predict(new)[4:5])
 
 
 @pytest.mark.parametrize("weights", ["uniform", "distance"])
@@ -96,8 +98,8 @@ def test_among_duplicates_no_row_sees_its_own_label(weights):
 
     def held_out(labels):
         result = leave_one_out(KNeighborsRegressor(2, weights=weights).fit(X, labels), X, labels)
-        assert_array_equal(result.held_out, np.diag(result.members.predict(X)))
-        return result.held_out
+        assert_array_equal(result.held.prediction, np.diag(result.folds.members.predict(X)))
+        return result.held.prediction
 
     before = held_out(y)
     assert_array_equal(before[14:17], (y[14:17].sum() - y[14:17]) / 2)
@@ -111,7 +113,7 @@ def test_among_duplicates_no_row_sees_its_own_label(weights):
 )
 def test_other_models_have_no_shortcut(estimator):
     X, y, _ = data()
-    assert not has_shortcut(estimator)
+    assert adapter_of(estimator).leave_one_out_shortcut() is None
     assert leave_one_out(estimator.fit(X, y), X, y) is None
 
 

@@ -98,7 +98,7 @@ def test_a_coverage_that_max_risk_rules_out_is_said_to_be(coverage):
 
 def two_regions(size, seed):
     rng = np.random.default_rng(seed)
-    table = np.c_[rng.integers(2, size=size), rng.normal(size=size)]
+    table = np.c_[rng.integers(2, size=size), np.zeros(size)]
     return table, np.where(table[:, 0], 3.0, 0.1) * rng.normal(size=size)
 
 
@@ -109,14 +109,14 @@ def test_quantiles_and_cdf_follow_the_quantile_models(method, tmp_path):
         rb.ConformalRegressor(trees, method=method, conformity_score="quantile", random_state=0)
     )
     table, labels = two_regions(8000, 1)
-    model.fit(*two_regions(6000, 0)).compile().save(tmp_path / "model")
+    model.fit(*two_regions(30_000, 0)).compile().save(tmp_path / "model")
     for each in (model, rb.CompiledModel.load(tmp_path / "model")):
         quantiles, cdf = each.predict_quantiles(table, [0.05, 0.25, 0.95]), each.predict_cdf(table, labels)
         for region, noise in enumerate([0.1, 3.0]):
             rows = table[:, 0] == region
-            assert np.median(quantiles[rows, 2] - quantiles[rows, 0]) == pytest.approx(3.29 * noise, rel=0.3)
-            assert np.mean(labels[rows] <= quantiles[rows, 1]) == pytest.approx(0.25, abs=0.04)
-            assert np.mean(cdf[rows] <= 0.1) == pytest.approx(0.1, abs=0.03 if method == "split" else 0.05)
+            assert np.median(quantiles[rows, 2] - quantiles[rows, 0]) == pytest.approx(3.29 * noise, rel=0.15)
+            assert np.mean(labels[rows] <= quantiles[rows, 1]) == pytest.approx(0.25, abs=0.03)
+            assert np.mean(cdf[rows] <= 0.1) == pytest.approx(0.1, abs=0.03)
 
 
 def test_adaptive_intervals_keep_each_segments_own_width():

@@ -125,7 +125,7 @@ def test_a_row_is_explained_alike_in_any_company_and_batch(method, monkeypatch):
     ).fit(X)
     together = fitted.explain(X[:12]).values
     np.testing.assert_array_equal(fitted.explain(X[[7]]).values, together[[7]])
-    monkeypatch.setattr(interventional, "_BATCH_CELLS", 1000)
+    monkeypatch.setattr(interventional, "_BATCH_VALUES", 1000)
     np.testing.assert_array_equal(fitted.explain(X[11::-1]).values, together[::-1])
 
 
@@ -173,8 +173,9 @@ def test_an_infinite_threshold_is_refused_and_the_remedy_works():
     gate, X = small_gate()
     with pytest.raises(ValueError, match="accepts every row"):
         rb.RejectionExplainer(gate.set_params(coverage=1.0)).fit(X)
-    gate.set_params(max_risk=0.01, tolerance=1e-6)
-    with pytest.warns(rb.NothingCertifiedWarning), pytest.raises(ValueError, match="accepts no row"):
+    with pytest.warns(rb.NothingCertifiedWarning):
+        gate.set_params(max_risk=0.01, tolerance=1e-6)
+    with pytest.raises(ValueError, match="accepts no row"):
         rb.RejectionExplainer(gate).fit(X)
     gate.set_params(coverage=0.5, max_risk=None)
     assert np.isfinite(rb.RejectionExplainer(gate).fit(X).base_value_)

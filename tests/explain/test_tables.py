@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from xgboost import XGBRegressor
 
 import riskbound as rb
-from riskbound._transforms.encoding import Encoding
+from riskbound._transforms.features import Features
 from tests.explain.gates import any_audit, margins, planted, small_gate, totals
 
 KINDS = {
@@ -31,7 +31,7 @@ class Fussy(RegressorMixin, BaseEstimator):
     """Reads any table, but only of the kind and dtypes that it was trained on."""
 
     def fit(self, X, y):
-        self.form_, self.encoding_ = form_of(X), Encoding.learn(X)
+        self.form_, self.encoding_ = form_of(X), Features.learn(X, rarest=1).encoding
         self.model_ = XGBRegressor(n_estimators=3, max_depth=3).fit(self.encoding_.matrix(X), y)
         return self
 
@@ -106,7 +106,7 @@ def test_shifts_and_audits_take_any_table(kind):
 
 class Encoded(BaseEstimator):
     def fit(self, X, y=None):
-        self.encoding_ = Encoding.learn(X)
+        self.encoding_ = Features.learn(X, rarest=1).encoding
         return self
 
     def transform(self, X):

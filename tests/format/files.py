@@ -5,6 +5,8 @@ import json
 import struct
 from pathlib import Path
 
+import pandas as pd
+
 VERSION_1 = Path(__file__).parent / "version1"
 
 
@@ -27,3 +29,6 @@ def nodes(tree):
         yield tree
         for child in tree.values() if isinstance(tree, dict) else tree:
             yield from nodes(child)
+
+
+TABLE = pd.DataFrame(EXPECTED["rows"]).astype({"town": "category", "kind": "category"})

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from xgboost import XGBRegressor
 
 import riskbound as rb
 from riskbound._format.registry import PARTS, VERSION
-from tests.format.files import EXPECTED, VERSION_1, join_file, nodes, split_file
+from tests.format.files import EXPECTED, TABLE, VERSION_1, join_file, nodes, split_file
 from tests.samples import house_pipeline, houses, noisy_line
 
 
@@ -144,3 +145,17 @@ def test_saving_keeps_the_mode_follows_a_link_and_names_the_users_path(tmp_path)
             monitor.save(path)
         assert caught.value.filename == str(path)
     assert sorted(tmp_path.iterdir()) == [link, target]
+
+
+def test_version_2_files_give_their_results_and_are_newer_to_a_release_that_reads_version_1(
+    tmp_path, monkeypatch
+):
+    folder = VERSION_1.with_name("version2")
+    for name, expected in json.loads((folder / "expected.json").read_text()).items():
+        compiled = rb.CompiledModel.load(folder / name)
+        found = np.c_[compiled.predict(TABLE), compiled.predict_quantiles(TABLE, [0.1, 0.9])]
+        np.testing.assert_allclose(found, expected, rtol=1e-12)
+        compiled.save(tmp_path / name)
+        with monkeypatch.context() as older, pytest.raises(ValueError, match="newer format version 2"):  # noqa: PT012
+            older.setattr("riskbound._format.file.VERSION", 1)
+            rb.CompiledModel.load(tmp_path / name)

@@ -10,6 +10,7 @@ import pytest
 
 import riskbound as rb
 from riskbound._format.registry import PARTS
+from tests.format import files
 from tests.format.files import EXPECTED, VERSION_1, join_file, nodes, split_file
 
 FILES = sorted(VERSION_1.parent.glob("version*/*.riskbound"))
@@ -37,7 +38,7 @@ ODD_VALUES = [
     {},
 ]
 ODD_VALUES += [{"float": text} for text in ("nan", "inf", "-inf")]
-TABLE = pd.DataFrame(EXPECTED["rows"] * 30).astype({"town": "category", "kind": "category"})
+TABLE = pd.concat([files.TABLE] * 30)
 
 
 def mutate(description, data, rng):
@@ -114,6 +115,11 @@ def test_a_mutated_file_is_refused_on_loading_or_scores(source, tmp_path):
         ("by_town", "by", 99),
         ("auto", "threshold", {"float": "nan"}),
         ("auto", "unit", 0.0),
+        ("auto", "link", "cube"),
+        ("auto", "width", 3.0),
+        ("auto", "divisor", [1.0]),
+        ("auto", "feature", {"array": "<i8", "shape": [1], "offset": 0}),
+        ("adapted", "positions", [0, 1, 2, 99]),
     ],
 )
 def test_impossible_arguments_are_refused_on_loading(name, argument, value, tmp_path):

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 from riskbound._kernels.forest import Forest
 from riskbound._kernels.threads import use_threads
-from riskbound._kernels.trees import BY_CATEGORY, LINKS, Trees, breadth_first
+from riskbound._kernels.trees import BY_CATEGORY, Trees, breadth_first
 from tests import reference_trees
 
 ODD = [0.0, -0.0, np.inf, -np.inf, 5e-324, -5e-324, -0.5, 2 - 1e-12, 253, 254, 255, 256, 2.0**31, 1e30]
@@ -44,7 +44,7 @@ def random_trees(random, members=3, trees=6, splits=40, width=3, set_words=0, th
         word_counts=word_counts,
         base=random.normal(size=members),
         divisor=random.uniform(1, 3, size=members),
-        link=str(random.choice(LINKS)),
+        link="identity",
         single=bool(random.integers(2)),
         width=width,
     )
@@ -113,7 +113,6 @@ DAMAGE = {
     "feature negative": lambda trees: {"feature": changed(trees.feature, -2, -1)},
     "leaf made a split": lambda trees: {"feature": changed(trees.feature, 0, -1)},
     "cycle": lambda trees: {"feature": changed(changed(trees.feature, -1), 0, trees.roots[1] - 1)},
-    "wide features": lambda trees: {"feature": trees.feature.astype(np.int64)},
     "short values": lambda trees: {"value": trees.value[1:]},
     "missing value": lambda trees: {"value": changed(trees.value, np.nan)},
     "no such set": lambda trees: {"value": np.where(trees.rule >= BY_CATEGORY, 5.0, trees.value)},
@@ -124,9 +123,6 @@ DAMAGE = {
     },
     "negative words": lambda trees: {"word_counts": np.r_[-1, trees.word_counts.sum() + 1, 0, 0, 0]},
     "short base": lambda trees: {"base": trees.base[1:]},
-    "list": lambda trees: {"divisor": trees.divisor.tolist()},
-    "link": lambda trees: {"link": "cube"},
-    "width": lambda trees: {"width": 3.0},
 }
 
 

@@ -1,3 +1,5 @@
+from typing import get_args
+
 import numpy as np
 import pytest
 from sklearn.base import clone
@@ -10,7 +12,7 @@ from xgboost import XGBRegressor
 
 import riskbound as rb
 from riskbound import metrics
-from riskbound._selective.fit import UNCERTAINTIES
+from riskbound._selective.fit import UncertaintyName
 from tests import reference
 from tests.samples import noisy_line
 
@@ -69,7 +71,7 @@ def test_the_other_paper_methods_equal_their_definitions():
         assert gate.threshold_ == pytest.approx(np.sort(uncertainty)[160])  # ⌈0.8 × 201⌉
 
 
-@pytest.mark.parametrize("uncertainty", UNCERTAINTIES)
+@pytest.mark.parametrize("uncertainty", get_args(UncertaintyName))
 @pytest.mark.parametrize("estimator", [TREE, DummyRegressor()], ids=["tied", "constant"])
 def test_mean_coverage_is_at_least_the_target(uncertainty, estimator, rng):
     X, y = noisy_line(4200)

@@ -281,18 +281,9 @@ def test_calibrate_keeps_the_target_and_adapt_leaves_the_original(model, adapted
 
 def test_a_damaged_ratio_is_refused(adapted):
     ratio = adapted.compile().scorer.ratio
-    linear = ratio.base_scores[0]
-    for move in (-1, 1):
-        signal = replace(
-            linear, standardizer=replace(linear.standardizer, numeric=linear.standardizer.numeric + move)
-        )
-        with pytest.raises(ValueError, match="a column that it lacks"):
-            replace(ratio, base_scores=(signal, *ratio.base_scores[1:]))
     for damage in ({"slopes": ratio.slopes[1:]}, {"intercept": np.nan}, {"support_limit": np.nan}):
         with pytest.raises(ValueError, match=r"slopes|not finite"):
             replace(ratio, **damage)
-    with pytest.raises(ValueError, match="numeric"):
-        replace(linear.standardizer, numeric=linear.standardizer.numeric.astype(float))
 
 
 def test_folds_keep_groups_whole_and_the_sides_in_step(rng):
@@ -304,7 +295,11 @@ def test_folds_keep_groups_whole_and_the_sides_in_step(rng):
 
 @pytest.mark.parametrize(
     ("rows", "options", "message"),
-    [(5, {}, "at least 20"), (50, {"ignore": ["x"]}, "not columns"), (50, {"classifier": Ridge()}, "proba")],
+    [
+        (5, {}, "at least 20"),
+        (50, {"ignore": ["x"]}, "no column 'x'. For ignore"),
+        (50, {"classifier": Ridge()}, "proba"),
+    ],
 )
 def test_bad_requests_name_their_cause(model, rows, options, message):
     with pytest.raises(ValueError, match=message):

@@ -10,7 +10,10 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
+from riskbound._tables.one_row import OneRow
+from riskbound._tables.schema import Schema
 from riskbound._transforms.encoding import Encoding
+from riskbound._transforms.features import Features
 
 NAN = np.nan
 DAY = 86400.0
@@ -49,38 +52,42 @@ TABLES = {
 @pytest.mark.parametrize("kind", TABLES)
 def test_every_kind_of_table_gives_the_same_matrix(kind):
     X = TABLES[kind]()
-    encoding = pickle.loads(pickle.dumps(Encoding.learn(X)))
+    encoding = pickle.loads(pickle.dumps(Features.learn(X, rarest=1).encoding))
     assert encoding.categories == (("a", "b"), *[None] * 7, ())
     assert_array_equal(encoding.matrix(X), EXPECTED)
     assert encoding.matrix(X[:0]).shape == (0, 9)
 
 
+def encode_row(encoding, row):
+    return encoding(OneRow.of(row, Schema(None, encoding.width)))
+
+
 def test_single_rows_agree_with_the_matrix():
     frame = pd.DataFrame(RECORDS)
-    encoding = Encoding.learn(frame)
+    encoding = Features.learn(frame, rarest=1).encoding
     for rows in (zip(*RECORDS.values(), strict=True), frame.itertuples(index=False)):
-        assert_array_equal(np.vstack([encoding.row(row) for row in rows]), EXPECTED)
+        assert_array_equal(np.vstack([encode_row(encoding, row) for row in rows]), EXPECTED)
 
 
 def test_labels_and_their_order_change_nothing():
     plain = pd.DataFrame({"c": list("xyzzyw")})
     renamed = pd.DataFrame({"c": pd.Categorical([9, 5, 1, 1, 5, 7], categories=[7, 1, 3, 5, 9])})
     for X in (plain, renamed):
-        assert_array_equal(Encoding.learn(X).matrix(X)[:, 0], [2, 0, 1, 1, 0, 3])
+        assert_array_equal(Features.learn(X, rarest=1).encoding.matrix(X)[:, 0], [2, 0, 1, 1, 0, 3])
 
 
 def test_a_missing_value_is_not_the_label_that_spells_it():
     X = np.array([["None"], [None], ["<NA>"], [pd.NA]], dtype=object)
-    encoding = Encoding.learn(X)
+    encoding = Features.learn(X, rarest=1).encoding
     assert_array_equal(encoding.matrix(X)[:, 0], [0, NAN, 1, NAN])
-    assert_array_equal([encoding.row(row).item() for row in X], [0, NAN, 1, NAN])
+    assert_array_equal([encode_row(encoding, row).item() for row in X], [0, NAN, 1, NAN])
 
 
 def test_intervals_are_labels():
     X = pd.DataFrame({"band": pd.cut([1, 5, 6], [0, 2, 9])})
-    encoding = Encoding.learn(X)
+    encoding = Features.learn(X, rarest=1).encoding
     assert encoding.categories == (("(2, 9]", "(0, 2]"),)
-    assert encoding.row([X["band"][0]]) == 1
+    assert encode_row(encoding, [X["band"][0]]) == 1
 
 
 def test_unseen_labels_are_missing_or_refused():
@@ -91,23 +98,23 @@ def test_unseen_labels_are_missing_or_refused():
     with pytest.raises(ValueError, match="'new'"):
         closed.matrix(X)
     with pytest.raises(ValueError, match="'new'"):
-        closed.row(["new"])
+        encode_row(closed, ["new"])
 
 
 def test_numbers_are_not_copied_or_changed():
     X = np.arange(6.0).reshape(3, 2)
-    encoding = Encoding.learn(X)
+    encoding = Features.learn(X, rarest=1).encoding
     assert encoding.matrix(X) is X
     assert np.shares_memory(encoding.matrix(pd.DataFrame(X, copy=False)), X)
-    assert_array_equal(Encoding.learn(sparse.csr_array(X)).matrix(sparse.coo_matrix(X)), X)
+    assert_array_equal(Features.learn(sparse.csr_array(X), rarest=1).encoding.matrix(sparse.coo_matrix(X)), X)
     X[0, 0] = np.inf
     assert np.isnan(encoding.matrix(X)[0, 0])
     assert X[0, 0] == np.inf
 
 
 def test_documents_and_records_are_one_column():
-    assert Encoding.learn(["b", "a", "a"]).categories == (("a", "b"),)
-    assert Encoding.learn([{"a": 1}, {"a": 2}]).categories == ((),)
+    assert Features.learn(["b", "a", "a"], rarest=1).encoding.categories == (("a", "b"),)
+    assert Features.learn([{"a": 1}, {"a": 2}], rarest=1).encoding.categories == ((),)
 
 
 def test_bad_input_is_named():
@@ -115,6 +122,6 @@ def test_bad_input_is_named():
     with pytest.raises(ValueError, match=r"Column 'b' .* 'tall'"):
         encoding.matrix(pd.DataFrame({"a": [1], "b": ["tall"]}))
     with pytest.raises(ValueError, match="3 features"):
-        encoding.row([1, 2, 3])
+        encode_row(encoding, [1, 2, 3])
     with pytest.raises(ValueError, match="distinct labels"):
         Encoding((("a", "a"),))

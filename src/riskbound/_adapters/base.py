@@ -8,16 +8,19 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
 
 from riskbound._adapters.reading import Unfusable
 from riskbound._models.base import Members
 from riskbound._models.forest import ForestMembers
 from riskbound._models.linear import LinearMembers
-from riskbound._types import Model, Table
+from riskbound._types import LibraryModel, Table
 
 Settings: TypeAlias = dict[str, Any]
 """Arguments for `set_params` or `fit`."""
-Fuser: TypeAlias = Callable[[Model, Table], Members]
+Fuser: TypeAlias = Callable[[LibraryModel, Table], Members]
 
 _CONSTRAINTS = re.compile("monoton|interaction|positive|class_weight|reg_sqrt|ignored_features")
 
@@ -26,12 +29,12 @@ _CONSTRAINTS = re.compile("monoton|interaction|positive|class_weight|reg_sqrt|ig
 class Adapter:
     """One model, as its library defines it. Methods speak of that model alone, and `parts` finds those inside it."""
 
-    model: Model
+    model: LibraryModel
     kind: str | None
     """The listed class that the model is, or inherits from."""
     exact: bool
     """Whether it predicts just as that class does. A subclass or a replaced `predict` may compute anything."""
-    adapter_of: Callable[[Model], "Adapter"]
+    adapter_of: Callable[[LibraryModel], "Adapter"]
     """The registry's look-up, for the models inside this one."""
 
     library: ClassVar[str] = ""
@@ -85,16 +88,12 @@ class Adapter:
     # Fitted models
 
     @property
-    def predictor(self) -> Model:
+    def predictor(self) -> LibraryModel:
         """An object whose `predict` takes a table and gives the library's own predictions."""
         return self.model
 
     def is_fitted(self) -> bool:
         """A model that is not scikit-learn's cannot be asked, and is taken at the user's word."""
-        from sklearn.base import BaseEstimator
-        from sklearn.exceptions import NotFittedError
-        from sklearn.utils.validation import check_is_fitted
-
         try:
             if isinstance(self.model, BaseEstimator):
                 check_is_fitted(self.model)
@@ -103,8 +102,6 @@ class Adapter:
         return True
 
     def is_regressor(self) -> bool:
-        from sklearn.base import BaseEstimator, is_classifier
-
         classifies = isinstance(self.model, BaseEstimator) and is_classifier(self.model)
         return hasattr(self.model, "predict") and not classifies
 
@@ -121,7 +118,7 @@ class Adapter:
         """Whether the model shows that it was. Most libraries keep no trace of it."""
         return False
 
-    def copy(self) -> Model:
+    def copy(self) -> LibraryModel:
         """A deep copy that predicts as the model does, wherever inside it the libraries' objects lie."""
         memo: dict[int, Any] = {}
         duplicate = copy.deepcopy(self.model, memo)
@@ -129,18 +126,18 @@ class Adapter:
             self.adapter_of(original).complete_copy(memo[id(original)])
         return duplicate
 
-    def complete_copy(self, duplicate: Model) -> None:
+    def complete_copy(self, duplicate: LibraryModel) -> None:
         """Give a deep copy whatever the library leaves out of it."""
 
     def fuse_around(self, fuse: Fuser, rows: Table) -> Members | None:
         """A wrapper with the model inside it fused, or None if this is no wrapper."""
         return None
 
-    def read(self, models: Sequence[Model], rows: Table) -> ForestMembers | LinearMembers:
+    def read(self, models: Sequence[LibraryModel], rows: Table) -> ForestMembers | LinearMembers:
         """The flat form of fitted models that are all exactly of this kind."""
         raise self.no_reader()
 
-    def read_log_odds(self, classifiers: Sequence[Model]) -> ForestMembers | LinearMembers:
+    def read_log_odds(self, classifiers: Sequence[LibraryModel]) -> ForestMembers | LinearMembers:
         """As `read`, for the `decision_function` of binary classifiers."""
         raise self.no_reader()
 
@@ -155,9 +152,7 @@ class Adapter:
 
     # Training
 
-    def clone(self) -> Model:
-        from sklearn.base import clone
-
+    def clone(self) -> LibraryModel:
         return clone(self.model)
 
     def holds_frozen_model(self) -> bool:

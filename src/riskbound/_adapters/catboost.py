@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from riskbound._adapters.base import Adapter, Settings, draw_seed
-from riskbound._types import Model
+from riskbound._types import LibraryModel
 
 _LOGGING = ("verbose", "verbose_eval", "silent", "logging_level", "metric_period")
 _WRITING = ("allow_writing_files", "train_dir", "save_snapshot", "snapshot_file", "plot", "plot_file")
@@ -33,7 +33,7 @@ class CatBoost(Adapter):
         names = tuple(self.model.feature_names_ or ())
         return None if all(name == str(at) for at, name in enumerate(names)) else names
 
-    def clone(self) -> Model:
+    def clone(self) -> LibraryModel:
         """`get_params` gives copies, and scikit-learn takes a copied list for a changed one."""
         params = self.model.get_params()
         return type(self.model)(params) if self.kind == "CatBoost" else type(self.model)(**params)

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 
 from riskbound._adapters.base import Settings
 from riskbound._adapters.registry import adapter_of
 from riskbound._tables.frames import count_rows
-from riskbound._types import Floats, Model
+from riskbound._types import Floats, LibraryModel
 
 OFFSET_REMEDY = (
     "predict(X) leaves the offset out, so the predictions would be wrong. For an exposure, train on y / exposure "
@@ -20,10 +21,8 @@ OFFSET_REMEDY = (
 _NOT_PER_ROW = re.compile(r"eval|_val$|feature|callbacks")
 
 
-def parameter_names(model: Model, fit_params: Settings) -> dict[str, str]:
+def parameter_names(model: LibraryModel, fit_params: Settings) -> dict[str, str]:
     """For each key, its name in the `fit` that consumes it: without a step's prefix or a routing alias."""
-    from sklearn import get_config
-
     aliases: dict[str, str] = {}
     if fit_params and get_config()["enable_metadata_routing"]:
         for _, part in adapter_of(model).parts():
@@ -35,7 +34,7 @@ def parameter_names(model: Model, fit_params: Settings) -> dict[str, str]:
     return {key: aliases.get(key, key.rpartition("__")[2]) for key in fit_params}
 
 
-def per_row_keys(model: Model, fit_params: Settings, rows: int) -> list[str]:
+def per_row_keys(model: LibraryModel, fit_params: Settings, rows: int) -> list[str]:
     """The keys whose values must be cut along with the training rows."""
     return [
         key
@@ -46,7 +45,7 @@ def per_row_keys(model: Model, fit_params: Settings, rows: int) -> list[str]:
     ]
 
 
-def refuse_offsets(model: Model, fit_params: Settings) -> None:
+def refuse_offsets(model: LibraryModel, fit_params: Settings) -> None:
     for key, name in parameter_names(model, fit_params).items():
         if _is_sequence(fit_params[key]) and any(
             name in part.offset_parameters for _, part in adapter_of(model).parts()
@@ -55,7 +54,7 @@ def refuse_offsets(model: Model, fit_params: Settings) -> None:
 
 
 def relabel_validation(
-    fitted: Model, fit_params: Settings, relabel: Callable[[Floats, Floats], Floats]
+    fitted: LibraryModel, fit_params: Settings, relabel: Callable[[Floats, Floats], Floats]
 ) -> Settings:
     """The parameters with `relabel(labels, the fitted model's predictions)` for all validation labels."""
     adapter, changed = adapter_of(fitted), dict(fit_params)

@@ -7,14 +7,14 @@ from riskbound._adapters.base import Adapter, Settings
 from riskbound._adapters.lightgbm_trees import read_lightgbm
 from riskbound._adapters.reading import join
 from riskbound._models.forest import ForestMembers
-from riskbound._types import Model, Table
+from riskbound._types import LibraryModel, Table
 
 
 class _Library(Adapter):
     library = "lightgbm"
 
     def feature_names(self) -> tuple[str, ...] | None:
-        booster: Model = getattr(self.model, "booster_", self.model)
+        booster: LibraryModel = getattr(self.model, "booster_", self.model)
         names = tuple(booster.feature_name()) if hasattr(booster, "feature_name") else ()
         return None if all(name == f"Column_{at}" for at, name in enumerate(names)) else names
 
@@ -37,7 +37,7 @@ class LightGBM(_Library):
     offset_parameters = ("init_score", "eval_init_score")
     validation_parameters: ClassVar[Mapping[str, str]] = {"eval_y": "eval_X"}
 
-    def read(self, models: Sequence[Model], rows: Table) -> ForestMembers:
+    def read(self, models: Sequence[LibraryModel], rows: Table) -> ForestMembers:
         return join((read_lightgbm(model, rows) for model in models), type(self.model).__name__)
 
     def thread_settings(self, threads: int) -> Settings:
@@ -62,5 +62,5 @@ class LightGBMBooster(_Library):
         data = getattr(self.model, "train_set", None)
         return data is not None and data.init_score is not None and data._predictor is None
 
-    def complete_copy(self, duplicate: Model) -> None:
+    def complete_copy(self, duplicate: LibraryModel) -> None:
         duplicate.best_iteration = self.model.best_iteration

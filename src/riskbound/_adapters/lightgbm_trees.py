@@ -5,15 +5,15 @@ import re
 import numpy as np
 
 from riskbound._adapters.reading import Nodes, Reading, Unfusable, require_known
-from riskbound._kernels.trees import starts_of
+from riskbound._kernels.trees import LinkName, starts_of
 from riskbound._tables.columns import kinds_of
 from riskbound._tables.frames import column_names
 from riskbound._tables.labels import Label, as_labels
 from riskbound._transforms.encoding import Encoding
 from riskbound._transforms.input_rules import InputRules
-from riskbound._types import Floats, Model, Table
+from riskbound._types import Floats, LibraryModel, Table
 
-LINKS = {
+LINKS: dict[str, LinkName] = {
     **dict.fromkeys(
         ["regression", "regression_l1", "huber", "fair", "quantile", "mape", "custom"], "identity"
     ),
@@ -31,7 +31,7 @@ _FIELDS = """
 """
 
 
-def read_lightgbm(model: Model, X: Table) -> Reading:
+def read_lightgbm(model: LibraryModel, X: Table) -> Reading:
     text = model.booster_.model_to_string().partition("\nend of trees")[0]  # up to the best iteration
     objective, *options = (_lines(text, "objective") or ["custom"])[0].split()
     if "\nis_linear=1" in text:
@@ -101,7 +101,7 @@ def _sets(text: str) -> list[np.ndarray]:
     return np.split(_numbers(text, "cat_threshold", np.uint32), ends)[:-1]
 
 
-def _categories(model: Model, X: Table) -> tuple[tuple[Label, ...] | None, ...]:
+def _categories(model: LibraryModel, X: Table) -> tuple[tuple[Label, ...] | None, ...]:
     """The model keeps each categorical column's labels, but not which columns those were."""
     lists = model.booster_.pandas_categorical or []
     kinds = ["number"] * model.n_features_in_ if column_names(X) is None else kinds_of(X)

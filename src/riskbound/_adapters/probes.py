@@ -3,15 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-import narwhals as nw
 import numpy as np
-from narwhals.dependencies import get_pandas, is_pandas_dataframe
-from scipy import sparse
 
 from riskbound._kernels.trees import BY_CATEGORY, MISSING_LEFT, RULES
 from riskbound._models.forest import ForestMembers
+from riskbound._tables.assembly import with_columns
 from riskbound._tables.columns import Column, columns_of
-from riskbound._tables.frames import column_names, count_rows, take_rows
+from riskbound._tables.frames import column_names
 from riskbound._tables.labels import Label, as_label
 from riskbound._types import Flags, Floats, Table
 
@@ -27,16 +25,11 @@ def probe_table(members: ForestMembers, rows: Table) -> Table:
     labels = _labels_to_try(members, rows)
     probes = _Probes(members, members.input_rules.matrix(rows).astype(np.float64), labels)
     matrix = np.vstack([probes.at_splits(), probes.of_every_category(), probes.with_gaps()])
-    if sparse.issparse(rows):
-        return matrix
     columns = {at: matrix[:, at] for at in range(matrix.shape[1])}
     for at, values in labels.items():
         codes = np.nan_to_num(matrix[:, at], nan=-1).astype(np.intp)
         columns[at] = np.fromiter([*values, np.nan], object)[codes]
-    if column_names(rows) is None:
-        return np.column_stack(list(columns.values())).astype(float if rows.dtype.kind in "biuf" else object)
-    rows = take_rows(rows, np.arange(len(matrix)) % count_rows(rows))
-    return (_like_pandas if is_pandas_dataframe(rows) else _like_frame)(rows, columns, labels)
+    return with_columns(rows, columns, labels)
 
 
 class _Probes:
@@ -141,31 +134,3 @@ def _values_of(labels: tuple[Label, ...], column: Column, closed: bool) -> list[
     plain = all(label == value for label, value in present.items())
     values = [present.pop(label, label if plain else np.nan) for label in labels]
     return values if closed else [*values, *present.values()]
-
-
-def _like_pandas(rows: Table, columns: dict[int, np.ndarray], labels: dict[int, list[Any]]) -> Table:
-    pandas, typed = get_pandas(), dict[int, Any](columns)
-    for at, values in labels.items():
-        dtype = rows.dtypes.iloc[at]
-        if dtype.name == "category":
-            categories = pandas.Index([value for value in values if value == value], dtype.categories.dtype)
-            typed[at] = pandas.Categorical(columns[at], categories, ordered=dtype.ordered)
-        else:
-            typed[at] = pandas.Series(columns[at], dtype=float if dtype.kind in "biuf" else object)
-    return pandas.DataFrame(typed).set_axis(rows.columns, axis=1)
-
-
-def _like_frame(rows: Table, columns: dict[int, np.ndarray], labels: dict[int, list[Any]]) -> Table:
-    """For polars and Arrow. A column whose labels are neither text nor plain numbers keeps its real values."""
-    frame, made = nw.from_native(rows, eager_only=True), []
-    for at, (name, dtype) in enumerate(frame.schema.items()):
-        values: Any = columns[at]
-        if at not in labels or dtype.is_numeric():
-            made.append(nw.new_series(name, values.astype(float), backend=frame.implementation))
-        elif all(isinstance(label, str) for label in labels[at]):
-            # On its way to NumPy, a null in an Arrow dictionary turns into some label, so none is tried there.
-            gap = labels[at][0] if frame.implementation.is_pyarrow() and dtype == nw.Categorical else None
-            values = [value if value == value else gap for value in values]
-            dtype = nw.Enum(labels[at]) if dtype == nw.Enum else dtype
-            made.append(nw.new_series(name, values, dtype, backend=frame.implementation))
-    return frame.with_columns(made).to_native()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskbound._kernels.trees import BY_CATEGORY, MISSING_LEFT, Trees, breadth_first, starts_of
+from riskbound._kernels.trees import BY_CATEGORY, MISSING_LEFT, LinkName, Trees, breadth_first, starts_of
 from riskbound._models.forest import ForestMembers
 from riskbound._transforms.input_rules import InputRules
 from riskbound._types import Floats
@@ -46,7 +46,7 @@ class Reading(NamedTuple):
     intake: InputRules
     base: float = 0.0
     divisor: float = 1.0
-    link: str = "identity"
+    link: LinkName = "identity"
     single: bool = False
 
 

@@ -11,7 +11,7 @@ from riskbound._adapters.sklearn_linear import LINEAR_MODELS, read_linear
 from riskbound._adapters.sklearn_trees import read_forests, read_gradient_boosting
 from riskbound._models.forest import ForestMembers
 from riskbound._models.linear import LinearMembers
-from riskbound._types import Model, Table
+from riskbound._types import LibraryModel, Table
 
 _FORESTS = ("RandomForestRegressor", "ExtraTreesRegressor", "DecisionTreeRegressor", "ExtraTreeRegressor")
 _BOOSTING, _HISTOGRAM_BOOSTING = "GradientBoostingRegressor", "HistGradientBoostingRegressor"
@@ -44,7 +44,7 @@ class ScikitLearn(Adapter):
     )
     squared_losses = ("squared_error", "friedman_mse", "deprecated")
 
-    def read(self, models: Sequence[Model], rows: Table) -> ForestMembers | LinearMembers:
+    def read(self, models: Sequence[LibraryModel], rows: Table) -> ForestMembers | LinearMembers:
         if self.kind not in (*LINEAR_MODELS, *_FORESTS, _BOOSTING, _HISTOGRAM_BOOSTING):
             raise self.no_reader()
         self._require_known_parameters(models)
@@ -56,7 +56,7 @@ class ScikitLearn(Adapter):
             return join((read_gradient_boosting(model, self._start(model)) for model in models), self.kind)
         return join(read_forests(models), self.kind)
 
-    def read_log_odds(self, classifiers: Sequence[Model]) -> ForestMembers | LinearMembers:
+    def read_log_odds(self, classifiers: Sequence[LibraryModel]) -> ForestMembers | LinearMembers:
         if self.kind == "HistGradientBoostingClassifier":
             return join(read_histogram_boosting(classifiers), self.kind)
         if self.kind == "LogisticRegression":
@@ -85,7 +85,7 @@ class ScikitLearn(Adapter):
             return None if callable(model.weights) or model.metric == "precomputed" else "neighbours"
         return None
 
-    def _require_known_parameters(self, models: Sequence[Model]) -> None:
+    def _require_known_parameters(self, models: Sequence[LibraryModel]) -> None:
         """A newer release may add parameters. One that is left at its default changes nothing that is read."""
         defaults = inspect.signature(type(self.model)).parameters
         added = defaults.keys() - _KNOWN_PARAMETERS.split()
@@ -94,7 +94,7 @@ class ScikitLearn(Adapter):
         }
         require_known(used, (), "parameter")
 
-    def _start(self, model: Model) -> float:
+    def _start(self, model: LibraryModel) -> float:
         """The constant from which gradient boosting starts."""
         if isinstance(model.init_, str):
             return 0.0

@@ -8,7 +8,7 @@ import numpy as np
 from riskbound._adapters.reading import Unfusable, bit_sets
 from riskbound._tables.labels import Label, as_labels
 from riskbound._transforms.encoding import Encoding
-from riskbound._types import Flags, Floats, Indices, Model
+from riskbound._types import Flags, Floats, Indices, LibraryModel
 
 _MOST_DECISIONS = 1 << 27  # of one column's splits times its labels, which are all written out
 
@@ -41,7 +41,7 @@ class Recoding(NamedTuple):
         return places, sets
 
 
-def recodings(models: Sequence[Model], encoder: str) -> list[Recoding]:
+def recodings(models: Sequence[LibraryModel], encoder: str) -> list[Recoding]:
     """`encoder` names the step of each model's preprocessor that codes the categories."""
     own_labels = [_labels(model, encoder) for model in models]
     shared = {
@@ -60,7 +60,7 @@ def recodings(models: Sequence[Model], encoder: str) -> list[Recoding]:
     ]
 
 
-def _labels(model: Model, encoder: str) -> dict[int, dict[Label, int]]:
+def _labels(model: LibraryModel, encoder: str) -> dict[int, dict[Label, int]]:
     """For each categorical column, the code of each label."""
     if getattr(model, "is_categorical_", None) is None:
         return {}

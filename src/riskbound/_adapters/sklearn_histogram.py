@@ -6,18 +6,22 @@ import numpy as np
 
 from riskbound._adapters.reading import Nodes, Reading, Unfusable, require_known
 from riskbound._adapters.sklearn_categories import Recoding, recodings
-from riskbound._kernels.trees import starts_of
+from riskbound._kernels.trees import LinkName, starts_of
 from riskbound._transforms.input_rules import InputRules
-from riskbound._types import Model
+from riskbound._types import LibraryModel
 
-LINKS = {"IdentityLink": "identity", "LogLink": "exp", "LogitLink": "identity"}  # classifiers give log-odds
+LINKS: dict[str, LinkName] = {
+    "IdentityLink": "identity",
+    "LogLink": "exp",
+    "LogitLink": "identity",
+}  # classifiers give log-odds
 _NODE_FIELDS = (
     *("value", "count", "feature_idx", "num_threshold", "missing_go_to_left", "left", "right", "gain"),
     *("depth", "is_leaf", "bin_threshold", "is_categorical", "bitset_idx"),
 )
 
 
-def read_histogram_boosting(models: Sequence[Model]) -> Iterator[Reading]:
+def read_histogram_boosting(models: Sequence[LibraryModel]) -> Iterator[Reading]:
     for model, recoding in zip(models, recodings(models, "encoder"), strict=True):
         if model.n_trees_per_iteration_ > 1:
             raise Unfusable("the model has several outputs")
@@ -27,7 +31,7 @@ def read_histogram_boosting(models: Sequence[Model]) -> Iterator[Reading]:
         yield Reading(_nodes(model, recoding), rules, model._baseline_prediction.item(), link=LINKS[link])
 
 
-def _nodes(model: Model, recoding: Recoding) -> Nodes:
+def _nodes(model: LibraryModel, recoding: Recoding) -> Nodes:
     trees = [tree for (tree,) in model._predictors]
     require_known(trees[0].nodes.dtype.names, _NODE_FIELDS, "node field")
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from riskbound._adapters.reading import Unfusable, Unlike
 from riskbound._models.linear import LinearMembers
-from riskbound._types import Model
+from riskbound._types import LibraryModel
 
 LINEAR_MODELS = (
     *("LinearRegression", "Ridge", "RidgeCV", "Lasso", "LassoCV", "ElasticNet", "ElasticNetCV"),
@@ -17,7 +17,7 @@ LINEAR_MODELS = (
 )
 
 
-def read_linear(models: Sequence[Model]) -> LinearMembers:
+def read_linear(models: Sequence[LibraryModel]) -> LinearMembers:
     if any(model.coef_.size != model.n_features_in_ for model in models):
         raise Unfusable("the model has several outputs")
     links = set(map(_has_log_link, models))
@@ -28,7 +28,7 @@ def read_linear(models: Sequence[Model]) -> LinearMembers:
     return LinearMembers(weights, intercepts, type(models[0]).__name__, links.pop())
 
 
-def _has_log_link(model: Model) -> bool:
+def _has_log_link(model: LibraryModel) -> bool:
     if type(model).__name__ == "TweedieRegressor":
         return bool(model.link == "log" or (model.link == "auto" and model.power > 0))
     return type(model).__name__ in ("PoissonRegressor", "GammaRegressor")

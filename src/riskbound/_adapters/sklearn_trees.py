@@ -7,8 +7,8 @@ import numpy as np
 from riskbound._adapters.reading import Nodes, Reading, Unfusable, float32_below, require_known, rounding_to
 from riskbound._adapters.sklearn_categories import Recoding, recodings
 from riskbound._transforms.encoding import LARGEST_FLOAT32
-from riskbound._transforms.input_rules import InputRules
-from riskbound._types import Model
+from riskbound._transforms.input_rules import InputRules, SparseRule
+from riskbound._types import LibraryModel
 
 LARGEST_ACCEPTED = float(rounding_to(np.array(LARGEST_FLOAT32, np.float32)))
 _NODE_FIELDS = (
@@ -18,7 +18,7 @@ _NODE_FIELDS = (
 _SPLIT_KINDS = _LEAF, _BY_THRESHOLD, _BY_SET, _BY_HASH = -1, 0, 1, 2
 
 
-def read_forests(models: Sequence[Model]) -> Iterator[Reading]:
+def read_forests(models: Sequence[LibraryModel]) -> Iterator[Reading]:
     """A single tree is a forest of one."""
     for model, recoding in zip(models, recodings(models, "categorical"), strict=True):
         if model.n_outputs_ > 1:
@@ -29,13 +29,13 @@ def read_forests(models: Sequence[Model]) -> Iterator[Reading]:
         yield Reading(_nodes(trees, recoding), _input_rules(recoding, allow_nan), divisor=len(trees))
 
 
-def read_gradient_boosting(model: Model, start: float) -> Reading:
+def read_gradient_boosting(model: LibraryModel, start: float) -> Reading:
     (recoding,) = recodings([model], "categorical")
     rules = _input_rules(recoding, model.__sklearn_tags__().input_tags.allow_nan)
     return Reading(_nodes(model.estimators_[:, 0], recoding, model.learning_rate), rules, start)
 
 
-def _nodes(estimators: Sequence[Model], recoding: Recoding, scale: float = 1.0) -> Nodes:
+def _nodes(estimators: Sequence[LibraryModel], recoding: Recoding, scale: float = 1.0) -> Nodes:
     trees = [estimator.tree_.__getstate__() for estimator in estimators]
     fields = trees[0]["nodes"].dtype.names
     require_known(fields, _NODE_FIELDS, "node field")
@@ -63,5 +63,5 @@ def _nodes(estimators: Sequence[Model], recoding: Recoding, scale: float = 1.0) 
 
 
 def _input_rules(recoding: Recoding, allow_nan: bool) -> InputRules:
-    absent = "refused" if recoding.own_codes else "zero"
+    absent: SparseRule = "refused" if recoding.own_codes else "zero"
     return InputRules(recoding.encoding, allow_nan, LARGEST_ACCEPTED, absent=absent)

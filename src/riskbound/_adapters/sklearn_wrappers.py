@@ -12,7 +12,7 @@ from riskbound._adapters.verification import on_real_rows, verify_inverse
 from riskbound._models.base import Members
 from riskbound._models.composite import AfterSteps, BeforeInverse, transformed
 from riskbound._tables.frames import column_names
-from riskbound._types import Model, Table
+from riskbound._types import LibraryModel, Table
 
 
 class _Wrapper(Adapter):
@@ -59,7 +59,7 @@ class Pipeline(_Wrapper):
         return self.adapter_of(self._transformers[0]) if self._transformers else self.inner
 
     @property
-    def _transformers(self) -> tuple[Model, ...]:
+    def _transformers(self) -> tuple[LibraryModel, ...]:
         return tuple(step for _, step in self.model.steps[:-1] if step not in (None, "passthrough"))
 
     def fuse_around(self, fuse: Fuser, rows: Table) -> Members:
@@ -78,7 +78,7 @@ class Pipeline(_Wrapper):
             X = transformed(X, self._transformers)
         return super().predict_validation(X, parameter)
 
-    def clone(self) -> Model:
+    def clone(self) -> LibraryModel:
         """The last step is cloned by its own adapter, since scikit-learn cannot clone every model."""
         (*steps, (name, _)), shell = self.model.steps, copy.copy(self.model)
         shell.steps = [*steps, (name, "passthrough")]
@@ -129,7 +129,7 @@ class Frozen(_Wrapper):
         return self.adapter_of(self.model.estimator)
 
     @property
-    def predictor(self) -> Model:
+    def predictor(self) -> LibraryModel:
         return self.inner.predictor
 
     def parts(self, prefix: str = "") -> Iterator[tuple[str, Adapter]]:
@@ -142,7 +142,7 @@ class Frozen(_Wrapper):
     def is_regressor(self) -> bool:
         return self.inner.is_regressor()
 
-    def copy(self) -> Model:
+    def copy(self) -> LibraryModel:
         return self.inner.copy()
 
     def fuse_around(self, fuse: Fuser, rows: Table) -> Members:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy import sparse
 
 from riskbound._adapters.probes import probe_table
 from riskbound._adapters.reading import Unexpected, Unfusable
@@ -11,21 +10,14 @@ from riskbound._kernels.trees import Trees
 from riskbound._models.composite import BeforeInverse
 from riskbound._models.forest import ForestMembers
 from riskbound._models.linear import LinearMembers
-from riskbound._tables.frames import copy_table, count_rows, take_rows
+from riskbound._tables.frames import copy_table, count_rows
+from riskbound._tables.sparse import is_sparse
 from riskbound._transforms.encoding import Encoding
 from riskbound._types import Floats, Table
 
 REAL_ROWS = 64
 
 Predictor = Callable[[Table], Table]
-
-
-def spread_rows(X: Table) -> Table:
-    """A few rows, spread over X."""
-    count = count_rows(X)
-    if not count:
-        raise Unfusable("there are no rows to check a fused form on")
-    return take_rows(X, np.linspace(0, count - 1, min(count, REAL_ROWS)).astype(np.intp))
 
 
 def on_real_rows(function: Predictor, rows: Table) -> Table:
@@ -65,7 +57,7 @@ def verify_inverse(members: BeforeInverse, before: np.ndarray, own: np.ndarray) 
     They come from two calls, and a forest on several threads adds its trees in another order each time.
     """
     before, epsilon = before.reshape(-1, 1), np.finfo(before.dtype).eps
-    after, nudged = members.inverse(before), members.inverse(before + 16 * epsilon * np.abs(before).max())
+    after, nudged = members.link(before), members.link(before + 16 * epsilon * np.abs(before).max())
     _require_agreement(after, own.reshape(-1, 1), np.abs(nudged - after) + 4 * epsilon * np.abs(after))
 
 
@@ -100,7 +92,7 @@ def _sum_rounding(trees: Trees, own: np.ndarray) -> Floats:
 def _product_rounding(members: LinearMembers, rows: Table, own: np.ndarray) -> Floats:
     """The model may add its terms in another order, and in float32 if the rows are."""
     width = len(members.weights)
-    matrix = rows if sparse.issparse(rows) else Encoding((None,) * width).matrix(rows)
+    matrix = rows if is_sparse(rows) else Encoding.of_numbers(width).matrix(rows)
     epsilon = np.finfo(np.float32 if np.float32 in (own.dtype, matrix.dtype) else np.float64).eps
     terms = abs(matrix) @ np.abs(members.weights) + np.abs(members.intercepts)
     return (width + 4) * epsilon * ((terms + 1) * np.abs(own) if members.log_link else terms)

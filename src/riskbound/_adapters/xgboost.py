@@ -10,7 +10,7 @@ from riskbound._adapters.reading import join
 from riskbound._adapters.xgboost_trees import read_xgboost
 from riskbound._models.forest import ForestMembers
 from riskbound._tables.frames import column_names
-from riskbound._types import Model, Table
+from riskbound._types import LibraryModel, Table
 
 
 class XGBoost(Adapter):
@@ -20,7 +20,7 @@ class XGBoost(Adapter):
     squared_losses = ("reg:squarederror",)
     offset_parameters = ("base_margin", "base_margin_eval_set")
 
-    def read(self, models: Sequence[Model], rows: Table) -> ForestMembers:
+    def read(self, models: Sequence[LibraryModel], rows: Table) -> ForestMembers:
         return join((read_xgboost(model, rows) for model in models), type(self.model).__name__)
 
     def quantile_settings(self, level: float) -> Settings:
@@ -36,7 +36,7 @@ class XGBoostBooster(Adapter):
     classes = ("Booster",)
 
     @property
-    def predictor(self) -> Model:
+    def predictor(self) -> LibraryModel:
         return _ThroughDMatrix(self.model)
 
     def feature_names(self) -> tuple[str, ...] | None:
@@ -44,7 +44,7 @@ class XGBoostBooster(Adapter):
 
 
 class _ThroughDMatrix(NamedTuple):
-    booster: Model
+    booster: LibraryModel
 
     def predict(self, X: Table) -> np.ndarray:
         from xgboost import DMatrix

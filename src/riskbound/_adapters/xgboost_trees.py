@@ -5,7 +5,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe
 
 from riskbound._adapters.reading import (
     Nodes,
@@ -17,12 +16,14 @@ from riskbound._adapters.reading import (
     rounding_to,
 )
 from riskbound._adapters.ubjson import decode
+from riskbound._kernels.trees import LinkName
+from riskbound._tables.columns import dtypes_of
 from riskbound._tables.labels import Label
 from riskbound._transforms.encoding import Encoding
 from riskbound._transforms.input_rules import InputRules
-from riskbound._types import Model, Table
+from riskbound._types import LibraryModel, Table
 
-LINKS = {
+LINKS: dict[str, LinkName] = {
     **dict.fromkeys(["reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror"], "identity"),
     **dict.fromkeys(["reg:absoluteerror", "reg:quantileerror"], "identity"),
     **dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie", "survival:cox"], "exp"),
@@ -37,7 +38,7 @@ _FIELDS = """
 _UNSIGNED_TYPES = (12, 14, 16)  # labels of 16, 32 and 64 bits, which are written as if they had a sign
 
 
-def read_xgboost(model: Model, rows: Table) -> Reading:
+def read_xgboost(model: LibraryModel, rows: Table) -> Reading:
     saved = decode(bytes(model.get_booster().save_raw("ubj")))
     learner, cuts_labels = saved["learner"], list(saved["version"]) < [3, 4]
     booster, objective = learner["gradient_booster"], learner["objective"]["name"]
@@ -63,9 +64,8 @@ def read_xgboost(model: Model, rows: Table) -> Reading:
     link = LINKS[objective]
     base, nodes = _margin(bases[0], link), _nodes(trees)
     leaf = nodes.leaf
-    if (
-        "weight_drop" in booster
-    ):  # with this older layout, DART adds the base to each leaf and takes it off again
+    # With this older layout, DART adds the base to each leaf and takes it off again.
+    if "weight_drop" in booster:
         leaf = leaf + np.float32(base) - np.float32(base)
     weights = np.array(booster.get("weight_drop", forest.get("weight_drop", [1] * len(trees))), np.float32)
     leaf = leaf * np.repeat(weights[: len(trees)], np.asarray(nodes.counts))
@@ -123,10 +123,10 @@ def _labels(column: dict[str, Any], position: int, rows: Table) -> tuple[Label, 
         return tuple((values.astype(f"u{values.itemsize}") if unsigned else values).tolist())
     stored, offsets = np.asarray(column["values"]).astype(np.uint8).tobytes(), column["offsets"]
     pieces = [stored[start:stop] for start, stop in pairwise(offsets)]
-    if stored.isascii() or not is_pandas_dataframe(rows):
+    if stored.isascii() or not hasattr(dtype := dtypes_of(rows)[position], "ordered"):
         return tuple(piece.decode() for piece in pieces) or None
     # From pandas, XGBoost cuts the labels' bytes at their lengths in characters. The frame has them whole.
-    labels = tuple(rows.dtypes.iloc[position].categories)
+    labels = tuple(dtype.categories)
     if list(map(len, labels)) != np.diff(offsets).tolist() or not "".join(labels).encode().startswith(stored):
         raise Unfusable("XGBoost cuts category labels outside ASCII short, and these rows have other ones")
     if len(set(pieces)) < len(pieces):

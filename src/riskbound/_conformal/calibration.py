@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from riskbound._kernels.masses import Centres
 from riskbound._kernels.sequences import all_finite
-from riskbound._stats.masses import PointMasses, warn_of_infinite
+from riskbound._stats.masses import PointMasses, Rule, warn_of_infinite
 from riskbound._stats.scores import two_sided_scores
 from riskbound._tables.vectors import require_aligned
 from riskbound._types import Floats, Indices
@@ -86,7 +86,7 @@ class Calibration:
         *,
         weights: ArrayLike | None = None,
         scale: ArrayLike | None = None,
-        rule: str = "exact",
+        rule: Rule = "exact",
     ) -> Floats:
         """For each row, the smallest α whose interval at level 1 − α fits inside [lower, upper].
 

@@ -6,10 +6,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from riskbound._stats.masses import Calibrated, PointMasses
-from riskbound._tables.frames import Name, position_of
+from riskbound._format.parts import require
+from riskbound._stats.masses import CalibratedScores, PointMasses
+from riskbound._tables.frames import Name, names_of, position_of
 from riskbound._tables.labels import Label, LabelIndex, Segments, as_codes, rows_of
-from riskbound._tables.rows import Rows, call_user
+from riskbound._tables.rows import Rows
 from riskbound._types import Indices, Table
 
 By: TypeAlias = Name | Callable[[Table], Any]
@@ -19,15 +20,12 @@ Locator: TypeAlias = int | Callable[[Table], Any]
 
 
 def locate(by: By, X: Table) -> Locator:
-    return by if callable(by) else position_of(X, by)
+    return by if callable(by) else position_of(names_of(X), by, "by")
 
 
 def labels_of(rows: Rows, by: Locator) -> tuple[list[Any], Indices]:
     """Labels, and each row's place among them."""
-    if not callable(by):
-        return rows.factorize(by)
-    values, size = call_user(by, rows, "by")
-    return as_codes(values, "by", size)
+    return as_codes(rows.ask(by, "by"), "by", rows.size) if callable(by) else rows.factorize(by)
 
 
 def segments_of(rows: Rows, by: Locator) -> Segments:
@@ -37,7 +35,7 @@ def segments_of(rows: Rows, by: Locator) -> Segments:
     return rows_of(distinct, merged[places])
 
 
-class Mondrian(Calibrated):
+class Mondrian(CalibratedScores):
     labels: tuple[Label | None, ...]
     masses: tuple[PointMasses, ...]
 
@@ -45,8 +43,9 @@ class Mondrian(Calibrated):
 
     def __post_init__(self) -> None:
         forms = {(part.n_folds, part.signed) for part in self.masses}
-        if len(self.labels) != len(self.masses) or len(forms) != 1:
-            raise ValueError("Each segment needs a label, and scores of the same form as the others'.")
+        require(
+            len(self.labels) == len(self.masses) and len(forms) == 1, "its segments are unlike each other"
+        )
         self._derive(_index=LabelIndex(self.labels))
 
     @property

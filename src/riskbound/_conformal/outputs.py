@@ -1,12 +1,12 @@
-"""The columns that each kind of compiled model gives."""
+"""The columns that a compiled conformal model gives."""
 
 import numpy as np
 
 from riskbound._conformal.scorer import IntervalScorer
 from riskbound._format.parts import Part
-from riskbound._models.base import Members
 from riskbound._stats.tolerances import Tolerance
-from riskbound._tables.rows import Rows, band_of
+from riskbound._tables.rows import Rows
+from riskbound._types import ResultColumn
 from riskbound._validation import as_probability
 
 
@@ -19,13 +19,11 @@ class IntervalOutputs(Part):
         as_probability(self.confidence_level, "confidence_level")
 
     @property
-    def columns(self) -> tuple[str, ...]:
-        columns = ("prediction", "lower", "upper", "miscoverage", "risk")
-        return columns[: 3 if self.tolerance is None else 4 if self.scorer.scale is None else 5]
-
-    @property
-    def members(self) -> Members:
-        return self.scorer.members
+    def columns(self) -> tuple[ResultColumn, ...]:
+        names = ("prediction", "lower", "upper", "miscoverage", "risk")
+        return tuple(
+            map(ResultColumn, names[: 3 if self.tolerance is None else 4 if self.scorer.scale is None else 5])
+        )
 
     @property
     def chunk_rows(self) -> int:
@@ -38,7 +36,7 @@ class IntervalOutputs(Part):
         columns = placed.prediction, interval[:, 0, 0], interval[:, 1, 0]
         if self.tolerance is None:
             return columns
-        band = band_of(self.tolerance, rows, placed.prediction)
+        band = placed.band(self.tolerance)
         if scorer.scale is None:
             return *columns, scorer.scores.miscoverage(placed.centres, *band)
         return (

@@ -7,60 +7,88 @@ from numpy.typing import ArrayLike
 
 from riskbound._conformal.scorer import IntervalScorer, Placed
 from riskbound._kernels.sequences import all_finite
-from riskbound._stats.masses import warn_of_infinite
-from riskbound._tables.frames import count_rows
-from riskbound._tables.rows import chunks, stream_one
+from riskbound._kernels.threads import use_threads
+from riskbound._stats.masses import Rule, warn_of_infinite
+from riskbound._stats.tolerances import Tolerance
+from riskbound._tables.rows import Chunk
 from riskbound._tables.vectors import require_aligned
 from riskbound._types import Floats, Table
 from riskbound._validation import as_floats, as_levels, is_single, refuse
 
 
-def ask(
-    scorer: IntervalScorer, X: Table, question: Callable[[Placed], Floats], for_residuals: bool = False
+class IntervalQueries:
+    """The methods that an estimator and its compiled model share."""
+
+    n_jobs: int | None
+
+    def _scorer_and_rows(self, X: Table) -> tuple[IntervalScorer, Chunk]:
+        raise NotImplementedError
+
+    def predict_interval(self, X: Table, *, confidence_level: float | Sequence[float] = 0.9) -> Floats:
+        """Lower and upper ends, (rows, 2), or (rows, 2, levels) for a sequence of levels."""
+        (scorer, rows), levels = self._scorer_and_rows(X), as_levels(confidence_level, "confidence_level")
+        found = np.empty((rows.size, 2, len(levels)))
+        with use_threads(self.n_jobs):
+            # Written in place: a copy would cost as much as a linear model.
+            for chunk in rows.split(scorer.chunk_rows):
+                scorer.interval(scorer.place(chunk), levels, found[chunk.span])
+        if not all_finite(found):
+            warn_of_infinite(scorer.explain_infinite(max(levels)), stacklevel=2)
+        return found[:, :, 0] if is_single(confidence_level) else found
+
+    def predict_quantiles(self, X: Table, q: float | Sequence[float]) -> Floats:
+        """(rows, levels), or (rows,) for one level. Each is rounded away from the median."""
+        (scorer, rows), levels = self._scorer_and_rows(X), as_levels(q, "q")
+        with use_threads(self.n_jobs):
+            found = _ask(
+                scorer, rows, lambda placed: scorer.residuals.quantiles(placed.centres, levels), True
+            )
+        return found[:, 0] if is_single(q) else found
+
+    def predict_cdf(self, X: Table, y: ArrayLike) -> Floats:
+        """The probability that each row's label is at most y."""
+        require_aligned(X=X, y=y)
+        (scorer, rows), values = self._scorer_and_rows(X), as_floats(y, "y")
+        refuse(np.isnan(values), "y", "missing (NaN)", "Drop those rows.")
+        grid, size = values if values.ndim == 2 else values.reshape(-1, 1), rows.size
+        if values.ndim > 2 or len(grid) not in (1, size) or (values.ndim == 1 and len(grid) != size):
+            raise ValueError(
+                f"y has shape {values.shape}, and X has {size} rows. Give one number, one for each row, or a grid of "
+                f"shape (1, points) or ({size}, points)."
+            )
+        grid = np.broadcast_to(grid, (size, grid.shape[1]))
+
+        def question(placed: Placed) -> Floats:
+            columns = np.ascontiguousarray(grid[placed.rows.span].T)
+            return np.reshape(
+                [scorer.residuals.cdf(placed.centres, each) for each in columns], columns.shape
+            ).T
+
+        with use_threads(self.n_jobs):
+            found = _ask(scorer, rows, question, for_residuals=True)
+        return found if values.ndim == 2 else found[:, 0]
+
+
+def _ask(
+    scorer: IntervalScorer, rows: Chunk, question: Callable[[Placed], Floats], for_residuals: bool = False
 ) -> Floats:
-    return stream_one(
-        X, scorer.chunk_rows, lambda rows: question(scorer.place(rows, for_residuals=for_residuals))
+    return rows.stream_one(
+        scorer.chunk_rows, lambda chunk: question(scorer.place(chunk, for_residuals=for_residuals))
     )
 
 
-def intervals(scorer: IntervalScorer, X: Table, confidence_level: float | Sequence[float]) -> Floats:
-    levels = as_levels(confidence_level, "confidence_level")
-    found = np.empty((count_rows(X), 2, len(levels)))
-    # Written in place: a copy would cost as much as a linear model.
-    for chunk in chunks(X, scorer.chunk_rows):
-        scorer.interval(scorer.place(chunk), levels, found[chunk.span])
-    if not all_finite(found):
-        warn_of_infinite(scorer.explain_infinite(max(levels)), stacklevel=3)
-    return found[:, :, 0] if is_single(confidence_level) else found
-
-
-def quantiles(scorer: IntervalScorer, X: Table, q: float | Sequence[float]) -> Floats:
-    levels = as_levels(q, "q")
-    found = ask(
-        scorer, X, lambda placed: scorer.residuals.quantiles(placed.centres, levels), for_residuals=True
+def miscoverage(scorer: IntervalScorer, rows: Chunk, tolerance: Tolerance, rule: Rule = "exact") -> Floats:
+    return _ask(
+        scorer, rows, lambda placed: scorer.scores.miscoverage(placed.centres, *placed.band(tolerance), rule)
     )
-    return found[:, 0] if is_single(q) else found
 
 
-def cdf(scorer: IntervalScorer, X: Table, y: ArrayLike) -> Floats:
-    require_aligned(X=X, y=y)
-    values, size = as_floats(y, "y"), count_rows(X)
-    refuse(np.isnan(values), "y", "missing (NaN)", "Drop those rows.")
-    grid = values if values.ndim == 2 else values.reshape(-1, 1)
-    if values.ndim > 2 or len(grid) not in (1, size) or (values.ndim == 1 and len(grid) != size):
+def risk(scorer: IntervalScorer, rows: Chunk, tolerance: Tolerance) -> Floats:
+    if scorer.scale is None:
         raise ValueError(
-            f"y has shape {values.shape}, and X has {size} rows. Give one number, one for each row, or a grid of "
-            f"shape (1, points) or ({size}, points)."
+            "predict_risk needs each row's own error scale, or it would call risky rows safe. "
+            'Fit with conformity_score="normalized".'
         )
-    grid = np.broadcast_to(grid, (size, grid.shape[1]))
-
-    def question(placed: Placed) -> Floats:
-        columns = np.ascontiguousarray(grid[placed.rows.span].T)
-        return (
-            np.array([scorer.residuals.cdf(placed.centres, column) for column in columns])
-            .reshape(columns.shape)
-            .T
-        )
-
-    found = ask(scorer, X, question, for_residuals=True)
-    return found if values.ndim == 2 else found[:, 0]
+    return _ask(
+        scorer, rows, lambda placed: scorer.residuals.outside(placed.centres, *placed.band(tolerance))
+    )

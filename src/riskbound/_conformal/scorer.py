@@ -13,7 +13,8 @@ from riskbound._kernels.masses import Centres
 from riskbound._models.base import Members
 from riskbound._models.folds import FoldModels
 from riskbound._shift.ratios import Ratio
-from riskbound._tables.rows import Rows, rows_per_chunk
+from riskbound._stats.tolerances import Tolerance
+from riskbound._tables.rows import Rows
 from riskbound._types import Floats
 
 
@@ -23,6 +24,9 @@ class Placed(NamedTuple):
     rows: Rows
     prediction: Floats
     centres: Centres
+
+    def band(self, tolerance: Tolerance) -> tuple[Floats, Floats]:
+        return tolerance.band_of_rows(self.rows, self.prediction)
 
 
 class IntervalScorer(Part):
@@ -41,15 +45,20 @@ class IntervalScorer(Part):
     """Where the residuals are counted in the quantile pair's half-widths, the floor of those."""
 
     def __post_init__(self) -> None:
-        counts = {calibration.masses[0].n_folds for calibration in (self.scores, self.residuals)}
+        counts = {self.scores.masses[0].n_folds, self.residuals.masses[0].n_folds}
         counts |= {side.count for side in self.quantile_pair or ()}
-        if counts != {1 if self.folds is None else self.folds.count} or self.model.size != 1:
-            raise ValueError("The calibration's folds do not match its models.")
-        if self.scores.labels != self.residuals.labels or not self.residuals.signed:
-            raise ValueError("The calibration's residuals do not match its scores.")
+        require(
+            counts == {self.folds.count if self.folds else 1} and self.model.size == 1,
+            "its folds do not match",
+        )
+        require(
+            self.scores.labels == self.residuals.labels and self.residuals.signed,
+            "its residuals do not match",
+        )
         require(not isinstance(self.by, int) or self.by >= 0, "the position of by is negative")
-        if self.least_spread is not None and not (self.quantile_pair and 0 < self.least_spread < math.inf):
-            raise ValueError("A least spread must be positive, and needs quantile models.")
+        require(
+            self.least_spread is None or 0 < self.least_spread < math.inf, "its least spread is impossible"
+        )
 
     @property
     def members(self) -> Members:
@@ -59,10 +68,10 @@ class IntervalScorer(Part):
 
     @property
     def chunk_rows(self) -> int:
-        return rows_per_chunk(self.model) if self.folds is None else self.folds.chunk_rows
+        return self.model.chunk_rows() if self.folds is None else self.folds.chunk_rows
 
     def place(self, rows: Rows, *, for_residuals: bool = False) -> Placed:
-        column = rows.predict(self.model)
+        column = self.model(rows)
         prediction = column[:, 0]
         scale = None if self.scale is None else self.scale(rows, prediction)
         if self.quantile_pair is None or (for_residuals and self.least_spread is None):

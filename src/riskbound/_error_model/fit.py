@@ -10,12 +10,14 @@ from riskbound._adapters.fuse import fuse
 from riskbound._error_model.scales import ErrorInputs, LearnedScale
 from riskbound._kernels.bootstrap import moments
 from riskbound._kernels.threads import thread_count
+from riskbound._stats.scores import typical_error
+from riskbound._tables.frames import sample_of
 from riskbound._training.dataset import Dataset
 from riskbound._transforms.features import Features
 from riskbound._types import Floats, Indices, Table
 
 _MOST_ROWS = 50_000
-_MOST_CELLS = 20_000_000
+_MOST_VALUES = 20_000_000
 _FLOOR = 0.005  # of the mean error, so that no row's scale is zero
 _POWERS = [tenths / 10 for tenths in range(1, 14)]  # never 0, which would leave a gate nothing to rank by
 _FEWEST_FOR_POWER = 30
@@ -30,18 +32,13 @@ def learn_scale(X: Table, y: Floats, prediction: Floats, rng: np.random.Generato
     return LearnedScale(inputs, fuse([forest], matrix), _FLOOR, _best_power(forest, matrix, roots))
 
 
-def typical_error(y: Floats, prediction: Floats) -> float:
-    """The mean absolute error, kept clear of zero for a model that makes none."""
-    return max(float(np.abs(y - prediction).mean()), 1e-12 * float(np.std(prediction))) or 1.0
-
-
 def encode_rows(
     data: Dataset, prediction: Floats, rng: np.random.Generator
 ) -> tuple[ErrorInputs, Dataset, Indices]:
     """As many rows as are worth learning from, with X as numbers, and which rows those are."""
     features = Features.learn(data.X)
-    most = min(_MOST_ROWS, _MOST_CELLS // max(features.encoding.width, 1) + 1)
-    rows = np.arange(len(data)) if len(data) <= most else rng.choice(len(data), most, replace=False)
+    most = min(_MOST_ROWS, _MOST_VALUES // max(features.encoding.width, 1) + 1)
+    rows = sample_of(len(data), most, rng)
     data, prediction = data.take(rows), prediction[rows]
     inputs = ErrorInputs(features, float(np.median(prediction)), typical_error(data.y, prediction))
     return inputs, replace(data, X=features.matrix(data.X)), rows

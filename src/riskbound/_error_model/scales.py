@@ -8,7 +8,7 @@ import numpy as np
 
 from riskbound._format.parts import Part, require
 from riskbound._models.base import Members
-from riskbound._tables.rows import Rows, call_user, predict_helper
+from riskbound._tables.rows import Rows
 from riskbound._transforms.encoding import LARGEST_FLOAT32
 from riskbound._transforms.features import Features
 from riskbound._types import Floats, Table
@@ -53,11 +53,11 @@ class LearnedScale(Part):
         )
 
     def __call__(self, rows: Rows, prediction: Floats) -> Floats:
-        return self.of_encoded(rows.encode(self.inputs.features), prediction)
+        return self.of_encoded(self.inputs.features(rows), prediction)
 
     def of_encoded(self, encoded: np.ndarray, prediction: Floats, *hints: Floats) -> Floats:
         inputs = self.inputs.join(encoded, prediction, *hints)
-        return (predict_helper(self.trees, inputs)[:, 0] ** 2 + self.floor) ** self.power * self.inputs.unit
+        return (self.trees.predict(inputs)[:, 0] ** 2 + self.floor) ** self.power * self.inputs.unit
 
 
 class ModelScale(Part):
@@ -70,14 +70,14 @@ class ModelScale(Part):
         require(0 < self.floor < math.inf, "its scale has no floor")
 
     def __call__(self, rows: Rows, prediction: Floats) -> Floats:
-        return np.maximum(rows.predict(self.model)[:, 0], self.floor)
+        return np.maximum(self.model(rows)[:, 0], self.floor)
 
 
 class FunctionScale(Part):
     function: Callable[[Table], Any]
 
     def __call__(self, rows: Rows, prediction: Floats) -> Floats:
-        return as_scale(*call_user(self.function, rows, "scale_estimator"))
+        return as_scale(rows.ask(self.function, "scale_estimator"), rows.size)
 
 
 Scale: TypeAlias = LearnedScale | ModelScale | FunctionScale

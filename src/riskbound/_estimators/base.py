@@ -1,10 +1,11 @@
-"""What the estimators share: scikit-learn's protocol, and taking in the user's data and model."""
+"""The life cycle that all estimators share: train or adopt models, hold rows out, calibrate, and freeze the result."""
 
 import copy
-import inspect
 import warnings
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,42 +19,127 @@ from sklearn.utils.metadata_routing import (
     get_routing_for_object,
     process_routing,
 )
+from sklearn.utils.validation import check_is_fitted
 
-from riskbound._tables.frames import as_table, count_rows
+from riskbound._adapters.registry import feature_names
+from riskbound._conformal.build import Models
+from riskbound._kernels.threads import use_threads
+from riskbound._selective.fit import Selector
+from riskbound._shift.target import TargetSample
+from riskbound._tables.frames import as_table, column_names
+from riskbound._tables.rows import Chunk
 from riskbound._tables.schema import Schema
 from riskbound._tables.vectors import require_aligned
 from riskbound._training.dataset import Dataset
+from riskbound._training.held_out import HeldOut
 from riskbound._training.leakage import TrainingRecord
-from riskbound._training.prefit import require_regressor
-from riskbound._training.trainer import Trainer
-from riskbound._types import Model, Table
-from riskbound._validation import as_finite, as_groups, refuse_unused
+from riskbound._training.prefit import is_frozen, own_copy, require_regressor
+from riskbound._training.process_state import preserving_process_state
+from riskbound._training.trainer import Trainer, as_generator
+from riskbound._types import Floats, Model, Seed, Table
+from riskbound._validation import refuse_unused
 
-_SMALLEST_SCALE = 1e-100
+Trained = TypeVar("Trained", Models, Selector)
+Calibrated = TypeVar("Calibrated")
+
+_NOT_FITTED = "This %(name)s is not fitted yet. Call fit, or calibrate for a fitted model."
 
 
 @dataclass(frozen=True, eq=False)
-class Origin:
-    """What `fit` trained on, for a later `calibrate`."""
+class Fit(Generic[Trained, Calibrated]):
+    """All of an estimator's fitted state. Nothing reads the estimator's own parameters after this is made."""
+
+    params: dict[str, Any]
+    schema: Schema
+    models: Trained
+    held: HeldOut | None
+    record: TrainingRecord | None = None
+    """What `fit` trained on, for a later `calibrate`. None for a model fitted elsewhere."""
+    target: TargetSample | None = None
+    """Of an adapted copy. `calibrate` keeps it, and `fit` starts afresh."""
+    calibration: Calibrated | str = "fit set no rows aside (calibration_size=0). Call calibrate first."
+    """Or why there is none."""
+
+
+class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator, Generic[Trained, Calibrated]):
+    """The fitted state is replaced last and all at once, so an error leaves a fitted estimator as it was."""
 
     estimator: Model
-    """The parameter at that time, to notice if it is replaced."""
-    record: TrainingRecord
-
-
-class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator):
-    """Fitted state is assigned last and all at once, so an error leaves a fitted object as it was."""
-
-    estimator: Model
-    n_jobs: int | None
-    random_state: Any
+    calibration_size: float
     shuffle: bool
+    n_jobs: int | None
+    random_state: Seed
     verbose: bool
-    _schema: Schema
-    _origin: Origin | None = None
+    _fit: Fit[Trained, Calibrated] | None = None
+
+    _LIVE: ClassVar[tuple[str, ...]] = ()
+    """The parameters that `set_params` applies to a fitted estimator at once."""
+    _TRAINING: ClassVar[tuple[str, ...]]
+    """Those that decide what is trained, so that `calibrate` cannot apply a change to them."""
+
+    def fit(self, X: Table, y: ArrayLike, *, groups: ArrayLike | None = None, **fit_params: Any) -> Self:
+        """Train clones of the estimator, then calibrate. No group lies on both sides of any split."""
+        require_labels(y)
+        with self._working():
+            if is_frozen(self.estimator) and self._sets_rows_aside():
+                for name, value in fit_params.items():
+                    refuse_unused(name, value, "a model that is trained, which a FrozenEstimator is not")
+                return self._install(self._adopted(X, y, groups))
+            self._check_params(trains=True)
+            trainer = self._trainer(X, y, groups, fit_params)
+            data, params, schema = trainer.data, self.get_params(deep=False), Schema.of(trainer.data.X)
+            if not self._sets_rows_aside():
+                return self._install(Fit(params, schema, *self._train(trainer)))
+            training, aside = data.split(self.calibration_size, trainer.rng if self.shuffle else None)
+            models = self._train(trainer := trainer.on(training))[0]
+            held = models.hold_out(data.take(aside)) if len(aside) else None
+            return self._install(Fit(params, schema, models, held, TrainingRecord(trainer.data)))
+
+    def predict(self, X: Table) -> Floats:
+        """A prediction for every row."""
+        with use_threads(self.n_jobs):
+            return self._fitted().models.predict(self._match(X))
+
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn."""
+        super().set_params(**params)
+        live = {name: getattr(self, name) for name in self._LIVE}
+        if self._fit is not None and not live.keys().isdisjoint(params):
+            self._apply_live(replace(self._fit, params=self._fit.params | live))
+        return self
+
+    @property
+    def estimator_(self) -> Model | None:
+        """The model behind `predict`, or None where that is the members' mean."""
+        return self._fitted().models.estimator
+
+    @property
+    def estimators_(self) -> Sequence[Model]:
+        """The fold or bootstrap members."""
+        return self._fitted().models.estimators
+
+    @property
+    def scoring_path_(self) -> str:
+        """Whether the members run "fused" or "native", and why."""
+        return self._fitted().models.members.path
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns."""
+        if (width := self._fitted().schema.width) is None:
+            raise AttributeError("The rows have no columns.")
+        return width
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The names of the columns, if they are all text."""
+        names = self._fitted().schema.names
+        if names is None or not all(isinstance(name, str) for name in names):
+            raise AttributeError("The columns have no names.")
+        return np.array(names, dtype=object)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_schema")
+        return self._fit is not None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -72,37 +158,93 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator):
             estimator=self.estimator, method_mapping=MethodMapping().add(caller="fit", callee="fit")
         )
 
-    @property
-    def n_features_in_(self) -> int:
-        if self._schema.width is None:
-            raise AttributeError("The rows have no columns.")
-        return self._schema.width
+    # What each estimator does in its own way
 
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        if self._schema.names is None or not all(isinstance(name, str) for name in self._schema.names):
-            raise AttributeError("The columns have no names.")
-        return np.array(self._schema.names, dtype=object)
+    def _check_params(self, trains: bool) -> None:
+        raise NotImplementedError
 
-    def _require_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            name = type(self).__name__
-            raise NotFittedError(f"This {name} is not fitted yet. Call fit, or calibrate for a fitted model.")
+    def _sets_rows_aside(self) -> bool:
+        return True
 
-    def _match(self, X: Table) -> Table:
-        self._require_fitted()
-        return self._schema.match(X, type(self).__name__)
+    def _train(self, trainer: Trainer) -> tuple[Trained, HeldOut | None]:
+        """With the held-out rows, if the training rows serve as those too."""
+        raise NotImplementedError
+
+    def _columns_for(self, estimator: Model, X: Table) -> Table:
+        """Those that a model fitted elsewhere and the options read."""
+        raise NotImplementedError
+
+    def _adopt(self, estimator: Model, data: Dataset, rng: np.random.Generator) -> tuple[Trained, HeldOut]:
+        raise NotImplementedError
+
+    def _calibration_of(self, fit: Fit[Trained, Calibrated], held: HeldOut) -> Calibrated:
+        raise NotImplementedError
+
+    def _apply_live(self, fit: Fit[Trained, Calibrated]) -> None:
+        self._fit = fit
+
+    # The shared steps
+
+    def _calibrate(self, X: Table, y: ArrayLike | None, groups: ArrayLike | None) -> Self:
+        """Keeps the models that `fit` trained, or that new labels cannot teach again. Otherwise it adopts anew."""
+        fit = self._fit
+        with self._working():
+            if fit is None or (fit.record is None and y is not None):
+                return self._install(
+                    replace(self._adopted(X, y, groups), target=None if fit is None else fit.target)
+                )
+            for name in self._TRAINING:
+                now, then = getattr(self, name), fit.params[name]
+                if now is not then and not (np.isscalar(now) and now == then):
+                    raise ValueError(
+                        f"{name} has changed since the models were trained, and calibrate trains nothing. Call fit "
+                        "again, or make a new estimator for a model that is fitted already."
+                    )
+            self._check_params(trains=fit.record is not None)
+            data = Dataset.read(self._match(X).table, y, groups).copy()
+            if fit.record is not None:
+                fit.record.require_fresh(data)
+            schema = Schema.of(data.X) if fit.schema.names is None and column_names(data.X) else fit.schema
+            held = fit.models.hold_out(data).given_as(X)
+            return self._install(replace(fit, params=self.get_params(deep=False), schema=schema, held=held))
+
+    def _adopted(self, X: Table, y: ArrayLike | None, groups: ArrayLike | None) -> Fit[Trained, Calibrated]:
+        self._check_params(trains=False)
+        estimator = own_copy(self.estimator)
+        require_labels(y)
+        data = Dataset.read(self._columns_for(estimator, X), y, groups).copy()
+        models, held = self._adopt(estimator, data, as_generator(self.random_state))
+        schema = Schema.of(data.X, feature_names(estimator))
+        held = held.given_as(X) if len(held.data) == len(data) else held
+        return Fit(self.get_params(deep=False), schema, models, held)
+
+    def _install(self, fit: Fit[Trained, Calibrated]) -> Self:
+        self._fit = fit if fit.held is None else replace(fit, calibration=self._calibration_of(fit, fit.held))
+        return self
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        with preserving_process_state(), use_threads(self.n_jobs):
+            yield
+
+    def _fitted(self) -> Fit[Trained, Calibrated]:
+        if self._fit is None:
+            check_is_fitted(self, msg=_NOT_FITTED)
+        return cast("Fit[Trained, Calibrated]", self._fit)
+
+    def _calibration(self) -> Calibrated:
+        if isinstance(calibration := self._fitted().calibration, str):
+            raise NotFittedError(calibration)
+        return calibration
+
+    def _match(self, X: Table) -> Chunk:
+        return self._fitted().schema.match(X, type(self).__name__)
 
     def _refuse_unused(self, **needs: tuple[object, str]) -> None:
         """For each option: whether it is in use, and what it would take to use it."""
         for name, (used, need) in needs.items():
             if not used:
-                refuse_unused(
-                    name, getattr(self, name), need, inspect.signature(type(self)).parameters[name].default
-                )
-
-    def _rng(self) -> np.random.Generator:
-        return as_generator(self.random_state)
+                refuse_unused(name, getattr(self, name), need, getattr(type(self), name))
 
     def _trainer(
         self, X: Table, y: ArrayLike, groups: ArrayLike | None, fit_params: dict[str, Any]
@@ -120,7 +262,7 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator):
         require_aligned(
             X=X, y=y, **{name: value for name, value in fit_params.items() if name.endswith("sample_weight")}
         )
-        data = read_dataset(as_table(X), y, groups)
+        data = Dataset.read(as_table(X), y, groups)
         if np.asarray(y).ndim == 2:
             message = "A column-vector y was passed when a 1d array was expected. It is used as y.ravel()."
             warnings.warn(message, DataConversionWarning, stacklevel=3)
@@ -128,35 +270,11 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator):
             if groups is not None and get_routing_for_object(self.estimator).consumes("fit", ["groups"]):
                 fit_params = {**fit_params, "groups": groups}
             fit_params = dict(process_routing(self, "fit", **fit_params).estimator.fit) if fit_params else {}
-        return Trainer(self.estimator, data, fit_params, self._rng(), self.verbose)
-
-    def _trained_here(self) -> Origin | None:
-        return self._origin if self._origin is not None and self._origin.estimator is self.estimator else None
+        return Trainer(self.estimator, data, fit_params, as_generator(self.random_state), self.verbose)
 
 
-def as_generator(seed: Any) -> np.random.Generator:
-    return np.random.default_rng(seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed)
-
-
-def read_dataset(X: Table, y: ArrayLike | None, groups: ArrayLike | None) -> Dataset:
+def require_labels(y: ArrayLike | None) -> None:
     if y is None:
-        raise ValueError("This requires y to be passed, but the target y is None. Give the rows' labels.")
-    require_aligned(X=X, y=y, groups=groups)
-    labels = as_finite(y, "y", count_rows(X))
-    largest = max(labels.max(initial=0), -labels.min(initial=0))
-    if largest and not _SMALLEST_SCALE <= largest <= 1 / _SMALLEST_SCALE:
         raise ValueError(
-            f"The largest label has a size of {largest:.3g}, so squared errors would leave the range of floats. "
-            "Rescale y so that it lies between 1e-100 and 1e100."
+            "This requires y to be passed, but the target y is None. Call fit(X, y) or calibrate(X, y)."
         )
-    if len(labels) == 0:
-        raise ValueError("X has no rows (0 samples). Give labelled rows to train or calibrate on.")
-    if groups is None:
-        return Dataset(X, labels)
-    ids, codes = as_groups(groups, len(labels))
-    return Dataset(X, labels, codes, ids)
-
-
-def refuse_fit_params(fit_params: dict[str, Any]) -> None:
-    for name, value in fit_params.items():
-        refuse_unused(name, value, "a model that is trained, which a FrozenEstimator is not")

@@ -110,4 +110,4 @@ def _is_of_type(value: Any, hint: Any) -> bool:
         return len(hints) == len(value) and all(map(_is_of_type, value, hints))
     if origin is np.ndarray:
         return isinstance(value, np.ndarray) and value.dtype == typing.get_args(arguments[1])[0]
-    return isinstance(value, int | float if hint is float else origin or hint)
+    return origin is None and isinstance(value, int | float if hint is float else hint)  # never a function

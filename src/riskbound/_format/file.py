@@ -55,9 +55,7 @@ def _replace(target: Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def load(
-    path: str | Path, kind: type[Loaded], check: Callable[[Loaded], object] = lambda part: None
-) -> Loaded:
+def load(path: str | Path, kind: type[Loaded], check: Callable[[Loaded], object]) -> Loaded:
     """`check` may raise any error that damage can cause."""
     content = memoryview(Path(path).read_bytes())
     if content[: len(_MAGIC)] != _MAGIC[: len(content)]:

@@ -44,16 +44,12 @@ def _rebuild(kind: type[Part], arguments: dict[str, Any]) -> Part:
     return kind(**arguments)
 
 
-def require_array(value: Any, name: str, dtype: type, *shape: int | None) -> None:
-    """For stored arrays, which kernels will trust. None in the shape stands for any size but zero."""
-    if not (
-        isinstance(value, np.ndarray)
-        and value.dtype == dtype
-        and value.flags.c_contiguous
-        and value.ndim == len(shape)
-        and all(size > 0 and wanted in (None, size) for size, wanted in zip(value.shape, shape, strict=True))
-    ):
-        raise ValueError(f"{name} must be a {np.dtype(dtype).name} array of shape {shape}.")
+def require_shape(array: np.ndarray, name: str, *shape: int | None) -> None:
+    """For arrays that kernels will trust. None in the shape stands for any size but zero."""
+    fits = all(
+        size == wanted or (wanted is None and size) for size, wanted in zip(array.shape, shape, strict=False)
+    )
+    require(fits and array.ndim == len(shape), f"{name} does not have the shape {shape}")
 
 
 def require(holds: Any, fault: str) -> None:

@@ -27,7 +27,6 @@ class Scanner:
         divisor: Floats,
         columns: int,
         width: int,
-        link: int,
         single: bool,
     ) -> None: ...
     def predict(self, X: np.ndarray, out: Floats, first_member: int, simd: bool) -> None: ...

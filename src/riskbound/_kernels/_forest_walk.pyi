@@ -11,7 +11,6 @@ class Walker:
         slot_feature: np.ndarray,
         slot_rule: np.ndarray,
         width: int,
-        link: int,
         single: bool,
     ) -> None: ...
     def predict(self, X: np.ndarray) -> Floats: ...

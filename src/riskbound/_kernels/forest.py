@@ -7,7 +7,7 @@ import numpy as np
 from riskbound._kernels import _forest_scan, _forest_walk
 from riskbound._kernels._forest_walk import all_within as all_within
 from riskbound._kernels.forest_scan import build_scanners
-from riskbound._kernels.trees import LINKS, RULES, Trees
+from riskbound._kernels.trees import RULES, Trees
 from riskbound._types import Floats
 
 FEWEST_SCANNED_ROWS = 24  # a scan costs a whole block, however few rows it has
@@ -29,7 +29,7 @@ class Forest:
         return "byte bins, AVX2" if self._simd else "byte bins, portable"
 
     def predict(self, matrix: np.ndarray) -> Floats:
-        """(rows, members) predictions for an aligned float32 or float64 matrix."""
+        """(rows, members) predictions before the link, for an aligned float32 or float64 matrix."""
         if len(matrix) < FEWEST_SCANNED_ROWS or not self._scanners:
             return self._walker.predict(matrix)
         predictions = np.empty((len(matrix), self._size))
@@ -45,7 +45,4 @@ def _build_walker(trees: Trees) -> _forest_walk.Walker:
     rule, feature = np.nonzero(used[:, :-1])
     slot_of = np.zeros((RULES, trees.width), np.uint32)
     slot_of[rule, feature] = np.arange(1, len(rule) + 1)
-    link = LINKS.index(trees.link)
-    return _forest_walk.Walker(
-        trees, slot_of, np.r_[0, feature], np.r_[0, rule], trees.width, link, trees.single
-    )
+    return _forest_walk.Walker(trees, slot_of, np.r_[0, feature], np.r_[0, rule], trees.width, trees.single)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from riskbound._kernels import _forest_scan
-from riskbound._kernels.trees import BY_CATEGORY, LINKS, MISSING_LEFT, Counts, Trees, starts_of
+from riskbound._kernels.trees import BY_CATEGORY, MISSING_LEFT, Counts, Trees, starts_of
 from riskbound._types import Floats
 
 MOST_NODES = 511  # a leaf's label is one byte
@@ -106,7 +106,6 @@ def _build_group(
         base=trees.base[members],
         divisor=trees.divisor[members],
         width=trees.width,
-        link=LINKS.index(trees.link),
         single=trees.single,
     )
 

@@ -1,22 +1,21 @@
 """The flat form of the trees of many members, checked so that the kernels can trust it."""
 
 from dataclasses import field
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from riskbound._format.parts import Part
+from riskbound._format.parts import Part, require
 from riskbound._kernels import _forest_walk
 from riskbound._types import Array, Floats
 
 MISSING_LEFT = 1
 BY_CATEGORY = 2
 RULES = 4
-LINKS = ("identity", "exp", "logistic", "signed_square")
 MOST_ITEMS = 2**32 - 1  # the kernels count nodes and words in 32 bits
 
-Counts = Array[np.int64]
+Counts: TypeAlias = Array[np.int64]
+LinkName: TypeAlias = Literal["identity", "exp", "logistic", "signed_square"]
 
 
 class Trees(Part):
@@ -42,7 +41,8 @@ class Trees(Part):
     """For each set."""
     base: Floats
     divisor: Floats
-    link: str
+    link: LinkName
+    """Applied by the caller, after the kernels."""
     single: bool
     """Whether sums are rounded to float32 at each step, as in XGBoost."""
     width: int
@@ -52,7 +52,7 @@ class Trees(Part):
     set_starts: Counts = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        self._check_types()
+        self._check_sizes()
         self._derive(
             roots=_checked_starts(self.node_counts, len(self.feature), "nodes"),
             first_tree=_checked_starts(self.tree_counts, len(self.node_counts), "trees"),
@@ -61,54 +61,43 @@ class Trees(Part):
         self._check_nodes()
         self._check_shapes()
 
-    def _check_types(self) -> None:
-        for names, dtype in (
-            (("feature",), np.int32),
-            (("rule",), np.uint8),
-            (("set_words",), np.uint32),
-            (("value", "base", "divisor"), np.float64),
-            (("node_counts", "tree_counts", "word_counts"), np.int64),
-        ):
-            self._derive(**{name: checked_array(getattr(self, name), name, dtype, 1) for name in names})
-        _require(len(self.feature) == len(self.value) == len(self.rule), "their nodes' lengths differ")
-        _require(0 < len(self.base) == len(self.divisor) == len(self.tree_counts), "their members are amiss")
-        _require(np.isfinite(self.base).all() and (self.divisor > 0).all(), "a base or divisor is impossible")
-        _require(isinstance(self.link, str) and self.link in LINKS, "their link is unknown")
-        _require(isinstance(self.single, bool), "their precision is unknown")
-        _require(isinstance(self.width, int) and 0 < self.width < 2**29, "their width is impossible")
+    def _check_sizes(self) -> None:
+        require(
+            all(getattr(value, "ndim", 1) == 1 for value in self.arguments().values()),
+            "a tree array is not flat",
+        )
+        require(len(self.feature) == len(self.value) == len(self.rule), "its trees' nodes' lengths differ")
+        require(
+            0 < len(self.base) == len(self.divisor) == len(self.tree_counts), "its trees' members are amiss"
+        )
+        require(np.isfinite(self.base).all() and (self.divisor > 0).all(), "a base or divisor is impossible")
+        require(0 < self.width < 2**29, "its trees' width is impossible")
 
     def _check_nodes(self) -> None:
-        _require(self.feature.min(initial=0) >= -1, "a feature is negative")
-        _require(self.feature.max(initial=0) < self.width, "a feature is out of range")
-        _require(self.rule.max(initial=0) < RULES, "a rule is unknown")
-        _require(not np.isnan(self.value).any(), "a value is missing")
+        require(self.feature.min(initial=0) >= -1, "a feature is negative")
+        require(self.feature.max(initial=0) < self.width, "a feature is out of range")
+        require(self.rule.max(initial=0) < RULES, "a rule is unknown")
+        require(not np.isnan(self.value).any(), "a value is missing")
         summands = np.append(self.value[self.feature < 0], self.base)
-        _require(
+        require(
             np.abs(summands).max() <= np.finfo(np.float32 if self.single else float).max,
             "a leaf is too large",
         )
         sets = self.value[self.rule >= BY_CATEGORY]
-        _require(((sets >= 0) & (sets < len(self.word_counts))).all(), "a category set does not exist")
+        require(((sets >= 0) & (sets < len(self.word_counts))).all(), "a category set does not exist")
 
     def _check_shapes(self) -> None:
         splits = np.flatnonzero(self.feature >= 0)
         split_counts = np.diff(np.searchsorted(splits, self.roots))
-        _require((self.node_counts == 2 * split_counts + 1).all(), "a tree has the wrong number of leaves")
+        require((self.node_counts == 2 * split_counts + 1).all(), "a tree has the wrong number of leaves")
         left_children = np.repeat(np.arange(len(split_counts)), split_counts)
         left_children += np.arange(1, 2 * len(splits), 2)
-        _require((left_children > splits).all(), "a tree has a cycle")
+        require((left_children > splits).all(), "a tree has a cycle")
 
 
 def starts_of(counts: Any) -> Counts:
     """Where each of some runs starts, and then where the last ends."""
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
-
-
-def checked_array(values: Any, name: str, dtype: DTypeLike, ndim: int) -> np.ndarray:
-    """A contiguous, aligned array. Another type is refused and not converted, as it means damage."""
-    if not (isinstance(values, np.ndarray) and values.dtype == dtype and values.ndim == ndim):
-        raise ValueError(f"The model is damaged: {name} is not a {ndim}-D array of {np.dtype(dtype)}.")
-    return np.require(values, requirements=["C", "A"])
 
 
 def breadth_first(left: np.ndarray, right: np.ndarray, node_counts: Counts) -> tuple[Counts, Counts]:
@@ -117,18 +106,14 @@ def breadth_first(left: np.ndarray, right: np.ndarray, node_counts: Counts) -> t
     Children are numbered within their tree, and a leaf's are negative.
     """
     _checked_starts(node_counts, len(left), "nodes")
-    _require(len(left) == len(right) and node_counts.all(), "a tree lacks nodes")
+    require(len(left) == len(right) and node_counts.all(), "a tree lacks nodes")
     return _forest_walk.breadth_first(left.astype(np.int32), right.astype(np.int32), node_counts)
 
 
 def _checked_starts(counts: Counts, total: int, items: str) -> Counts:
-    _require(total <= MOST_ITEMS, f"they have too many {items}")
-    _require(
-        ((counts >= 0) & (counts <= total)).all() and counts.sum() == total, f"their {items} do not add up"
+    require(total <= MOST_ITEMS, f"its trees have too many {items}")
+    require(
+        ((counts >= 0) & (counts <= total)).all() and counts.sum() == total,
+        f"its trees' {items} do not add up",
     )
     return starts_of(counts)
-
-
-def _require(holds: Any, fault: str) -> None:
-    if not holds:
-        raise ValueError(f"The model's trees are damaged: {fault}.")

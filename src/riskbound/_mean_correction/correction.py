@@ -1,33 +1,36 @@
 """Moves an ensemble's mean by as much as two small models of our own have proved to help."""
 
 import math
+from dataclasses import field
 
 import numpy as np
 
-from riskbound._format.parts import Part, require, require_array
+from riskbound._format.parts import Part, require
 from riskbound._kernels.bootstrap import moments
 from riskbound._models.base import Members
-from riskbound._tables.rows import predict_helper
+from riskbound._transforms.operations import Chain, Clip, Impute, Operation, Rescale
 from riskbound._types import Floats
 
 
-class TrainingRange(Part):
+class TrainingRange(Operation):
     """Each column's mean, and how far below and above it the training rows went."""
 
     mean: Floats
     below: Floats
     above: Floats
 
-    def __post_init__(self) -> None:
-        for name, values in self.arguments().items():
-            require_array(values, name, np.float64, np.size(self.mean))
+    _lowered: Operation = field(init=False, repr=False)
 
-    def confine(self, inputs: Floats) -> Floats:
+    def __post_init__(self) -> None:
+        require(
+            self.mean.shape == self.below.shape == self.above.shape == (self.mean.size,),
+            "its ranges are amiss",
+        )
+        self._derive(_lowered=Chain((Rescale(self.mean), Clip(self.below, self.above), Impute(0.0))))
+
+    def __call__(self, matrix: Floats, out: Floats | None = None) -> Floats:
         """Centred inputs from which nothing can be extrapolated. A missing value counts as the mean."""
-        centred = inputs - self.mean
-        centred.clip(self.below, self.above, out=centred)
-        centred[np.isnan(centred)] = 0
-        return centred
+        return self._lowered(matrix, out)
 
 
 class Correction(Part):
@@ -50,10 +53,10 @@ class Correction(Part):
 
     def __call__(self, inputs: Floats) -> tuple[Floats, Floats]:
         """What to add to the mean, and how far the second opinion lies from it."""
-        confined = self.training_range.confine(inputs)
-        opinion = moments(predict_helper(self.boosted, inputs[:, :-1]))[0]
+        confined = self.training_range(inputs)
+        opinion = moments(self.boosted.predict(inputs[:, :-1]))[0]
         gap = opinion - (confined[:, -1] + self.training_range.mean[-1])
-        return predict_helper(self.linear, confined)[:, 0] + self.boosted_weight * gap, np.abs(gap)
+        return self.linear.predict(confined)[:, 0] + self.boosted_weight * gap, np.abs(gap)
 
     def apply(self, mean: Floats, shift: Floats) -> Floats:
         """Both in the label's unit. The shift takes no row out of the labels' range, so prices stay positive."""

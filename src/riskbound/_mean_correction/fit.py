@@ -20,7 +20,7 @@ from riskbound._training.trainer import Trainer
 from riskbound._types import Floats, Indices
 
 _FOLDS = 4
-_FEWEST_UNITS = 20  # rows, or groups
+FEWEST_UNITS = 20  # rows, or groups
 _PENALTIES = np.logspace(-6, 1, 8)  # for each row
 _STANDARD_ERRORS = 1.0  # by which the held-out gain must exceed zero
 _SECOND_OPINION = HistGradientBoostingRegressor(
@@ -36,10 +36,6 @@ def only_seeks_the_mean(trainer: Trainer) -> bool:
     return trainer.fit_params.get("sample_weight") is None and trainer.adapter.only_seeks_the_mean()
 
 
-def can_correct(data: Dataset) -> bool:
-    return data.units()[1] >= _FEWEST_UNITS
-
-
 def learn_correction(
     inputs: ErrorInputs, data: Dataset, mean: Floats, variance: Floats, rng: np.random.Generator
 ) -> tuple[Correction, Floats, Floats]:
@@ -47,15 +43,15 @@ def learn_correction(
     matrix, labels = inputs.join(data.X, mean), inputs.standardise(data.y)
     residuals, folds = labels - matrix[:, -1], Folds.draw(data, _FOLDS, rng)
     training_range = _range_of(matrix)
-    slopes, intercept, trend = _fit_ridge(training_range.confine(matrix), residuals, folds, rng)
+    slopes, intercept, trend = _fit_ridge(training_range(matrix), residuals, folds, rng)
     boosted = folds.train(Trainer(_SECOND_OPINION, replace(data, X=matrix[:, :-1], y=labels), {}, rng))
-    gap = boosted.held_out - matrix[:, -1]
+    gap = boosted.held.prediction - matrix[:, -1]
     proposals = np.column_stack([trend, gap])
     weights = _proven_weights(proposals, residuals, variance / inputs.unit**2, data.units()[0])
     correction = Correction(
         training_range,
         LinearMembers(weights[0] * slopes[:, np.newaxis], weights[:1] * intercept, "RidgeCV"),
-        boosted.members,
+        boosted.folds.members,
         float(weights[1]),
         float(data.y.min()),
         float(data.y.max()),
@@ -77,9 +73,9 @@ def _fit_ridge(
     spread = centred.std(axis=0)
     spread[spread == 0] = np.inf
     ridge = RidgeCV(alphas=len(residuals) * _PENALTIES)
-    models, held_out = folds.refit(Trainer(ridge, Dataset(centred / spread, residuals), {}, rng))
+    models, held = folds.refit(Trainer(ridge, Dataset(centred / spread, residuals), {}, rng))
     slopes = np.mean([model.coef_ for model in models], axis=0) / spread
-    return slopes, float(np.mean([model.intercept_ for model in models])), held_out
+    return slopes, float(np.mean([model.intercept_ for model in models])), held.prediction
 
 
 def _proven_weights(proposals: Floats, residuals: Floats, variance: Floats, units: Indices) -> Floats:

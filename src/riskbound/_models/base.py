@@ -1,47 +1,90 @@
-"""What every group of fitted models offers, and the group that simply calls their `predict`."""
+"""Fitted models that predict together: fused into flat forms, or running their own `predict`."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol, runtime_checkable
+from collections.abc import Callable, Sequence
+from dataclasses import field
+from typing import ClassVar
 
 import numpy as np
 
 from riskbound._format.parts import Part
+from riskbound._models.links import Link
 from riskbound._tables.frames import copy_table
-from riskbound._tables.schema import Schema
-from riskbound._types import Floats, Model, Table
-from riskbound._validation import as_vector
+from riskbound._tables.rows import MOST_ROWS, Chunk, Rows
+from riskbound._tables.sparse import is_sparse
+from riskbound._transforms.base import Transform
+from riskbound._types import Floats, Indices, Model, Table
+from riskbound._validation import as_vector, require_finite
+
+_FEWEST_ROWS = 16
 
 
-@runtime_checkable
-class Members(Protocol):
-    """Fitted models that predict together."""
+class Members(Part):
+    chunk_values: ClassVar[int] = 1 << 22
+    """How many predictions (rows times models) are best asked for at once."""
+    takes_no_rows: ClassVar[bool] = False
+    """Whether an empty table may be passed on. The user's own models refuse one."""
 
     @property
     def size(self) -> int:
         """The number of models."""
+        return 1
 
     @property
     def path(self) -> str:
         """How predictions are made and why, starting with "fused" or "native"."""
+        raise NotImplementedError
 
-    @property
-    def chunk_cells(self) -> int:
-        """How many predictions (rows times models) are best asked for at once."""
+    def _predict(self, rows: Rows) -> Floats:
+        raise NotImplementedError
+
+    def evaluate(self, rows: Rows) -> Floats:
+        """C-ordered (rows, size) predictions, for rows whose columns are in training order."""
+        return self._predict(rows) if rows.size or self.takes_no_rows else np.empty((0, self.size))
+
+    def __call__(self, rows: Rows) -> Floats:
+        """As `evaluate`, refusing any prediction that is not finite."""
+        return require_finite(self.evaluate(rows), "The model's prediction", rows.span.start)
 
     def predict(self, X: Table) -> Floats:
-        """C-ordered (rows, size) predictions for a table whose columns are in training order."""
+        return self.evaluate(Chunk(X))
 
-    def predict_row(self, values: Sequence[Any], schema: Schema) -> Floats:
-        """(1, size) predictions for one row's values, in training order."""
+    def predict_by(self, rows: Rows, members: Indices) -> Floats:
+        """Row i's prediction by member `members[i]`."""
+        return np.take_along_axis(self(rows), members[:, np.newaxis], axis=1)[:, 0]
+
+    def predict_all(self, rows: Chunk) -> Floats:
+        """The first member's predictions for a table of any length."""
+        return rows.stream_one(self.chunk_rows(), lambda chunk: self(chunk)[:, 0])
+
+    def chunk_rows(self, width: int = 0) -> int:
+        """How many rows to score at once, where each takes `width` numbers, and at least one for each member."""
+        return max(_FEWEST_ROWS, min(MOST_ROWS, self.chunk_values // max(self.size, width)))
 
 
-class NativeMembers(Part):
+class FusedMembers(Members):
+    """Three separate parts: a transform from table to matrix, a model of the matrix, and a link."""
+
+    transform: Transform = field(init=False, repr=False)
+    model: Callable[[np.ndarray], Floats] = field(init=False, repr=False)
+    link: Link = field(init=False, repr=False)
+
+    chunk_values, takes_no_rows = 1 << 20, True
+
+    def _predict(self, rows: Rows) -> Floats:
+        if isinstance(rows, Chunk) and is_sparse(rows.table):
+            return self.link(self._of_sparse(rows))
+        return self.link(self.model(self.transform(rows)))
+
+    def _of_sparse(self, rows: Chunk) -> Floats:
+        """The model's raw output, without writing out the whole matrix."""
+        raise NotImplementedError
+
+
+class NativeMembers(Members):
     """Models that run their own `predict`."""
 
     models: Sequence[Model]
     reason: str
-
-    chunk_cells = 1 << 22  # each call has a high fixed cost
 
     @property
     def size(self) -> int:
@@ -51,10 +94,7 @@ class NativeMembers(Part):
     def path(self) -> str:
         return f"native: {self.reason}"
 
-    def predict(self, X: Table) -> Floats:
+    def _predict(self, rows: Rows) -> Floats:
         # Each gets a copy, since a step with copy=False writes to its input.
-        columns = [as_vector(model.predict(copy_table(X)), "The model's prediction") for model in self.models]
-        return np.stack(columns, axis=1)
-
-    def predict_row(self, values: Sequence[Any], schema: Schema) -> Floats:
-        return self.predict(schema.table_of(values))
+        own = (model.predict(copy_table(rows.table)) for model in self.models)
+        return np.stack([as_vector(column, "The model's prediction") for column in own], axis=1)

@@ -5,77 +5,68 @@ from typing import Any
 
 import numpy as np
 
-from riskbound._format.parts import Part
+from riskbound._format.parts import require
 from riskbound._models.base import Members
-from riskbound._tables.frames import Name, as_table, column_names, copy_table, take_columns
+from riskbound._tables.frames import Name, as_table, copy_table
+from riskbound._tables.rows import Chunk, Rows
 from riskbound._tables.schema import Schema
-from riskbound._types import Floats, Model, Table
+from riskbound._types import Floats, Table
 
 
-class _Wrapped(Part):
-    """One model, fused, with steps around it that run as they are."""
+class AfterSteps(Members):
+    """A fused model behind a pipeline's steps, which run as they are."""
 
     inner: Members
-
-    size = 1
-    chunk_cells = 1 << 17  # the steps may widen each row many times over
-
-    def predict(self, X: Table) -> Floats:
-        raise NotImplementedError
-
-    def predict_row(self, values: Sequence[Any], schema: Schema) -> Floats:
-        return self.predict(schema.table_of(values))
-
-
-class AfterSteps(_Wrapped):
-    steps: tuple[Model, ...]
+    steps: tuple[Any, ...]
     names: tuple[Name, ...] | None
     """The columns that the steps gave the model in training, if it knows them by name."""
+
+    chunk_values = 1 << 17  # the steps may widen each row many times over
 
     @property
     def path(self) -> str:
         return f"{self.inner.path}, after the Pipeline's own steps"
 
-    def predict(self, X: Table) -> Floats:
-        X = transformed(X, self.steps)
-        if self.names is not None and (names := column_names(X)) != self.names:
+    def _predict(self, rows: Rows) -> Floats:
+        chunk = Chunk(transformed(rows.table, self.steps))
+        if self.names is not None and chunk.names != self.names:
             raise ValueError(
-                f"The Pipeline's steps gave its model the columns {names}, but it was trained on {self.names}. Use "
-                "steps that give every table the same columns, such as OneHotEncoder in place of get_dummies."
+                f"The Pipeline's steps gave its model the columns {chunk.names}, but it was trained on {self.names}. "
+                "Use steps that give every table the same columns, such as OneHotEncoder in place of get_dummies."
             )
-        return self.inner.predict(X)
+        return self.inner.evaluate(chunk)
 
 
-def transformed(X: Table, steps: Sequence[Model]) -> Table:
+def transformed(X: Table, steps: Sequence[Any]) -> Table:
     X = copy_table(X)  # a step with copy=False writes to its input
     for step in steps:
         X = step.transform(X)
     return as_table(X)
 
 
-class BeforeInverse(_Wrapped):
-    transformer: Model
+class BeforeInverse(Members):
+    """A fused model whose link is the user's own inverse transform."""
+
+    inner: Members
+    transformer: Any
     dtype: type
     """Of the model's own predictions, in which the inverse would have been computed."""
+
+    chunk_values = 1 << 17
 
     @property
     def path(self) -> str:
         return f"{self.inner.path}, before the TransformedTargetRegressor's own inverse"
 
-    def predict(self, X: Table) -> Floats:
-        return self.inverse(self.inner.predict(X))
-
-    def predict_row(self, values: Sequence[Any], schema: Schema) -> Floats:
-        return self.inverse(self.inner.predict_row(values, schema))
-
-    def inverse(self, predictions: Floats) -> Floats:
-        if not len(predictions):
-            return predictions
-        labels = self.transformer.inverse_transform(predictions.astype(self.dtype, copy=False))
+    def link(self, raw: Floats) -> Floats:
+        labels = self.transformer.inverse_transform(raw.astype(self.dtype, copy=False))
         return np.ascontiguousarray(labels, dtype=np.float64).reshape(-1, 1)
 
+    def _predict(self, rows: Rows) -> Floats:
+        return self.link(self.inner.evaluate(rows))
 
-class OnColumns(Part):
+
+class OnColumns(Members):
     """A model that takes only some of the table's columns, or takes them in another order."""
 
     inner: Members
@@ -83,37 +74,32 @@ class OnColumns(Part):
     schema: Schema
     """Of those columns."""
 
-    @property
-    def size(self) -> int:
-        return self.inner.size
+    takes_no_rows = True
+
+    def __post_init__(self) -> None:
+        require(
+            len(self.positions) == self.schema.width and self.inner.size == 1,
+            "its columns do not fit its model",
+        )
 
     @property
     def path(self) -> str:
         return self.inner.path
 
-    @property
-    def chunk_cells(self) -> int:
-        return self.inner.chunk_cells
-
-    def predict(self, X: Table) -> Floats:
-        return self.inner.predict(take_columns(X, self.positions))
-
-    def predict_row(self, values: Sequence[Any], schema: Schema) -> Floats:
-        return self.inner.predict_row([values[position] for position in self.positions], self.schema)
+    def _predict(self, rows: Rows) -> Floats:
+        return self.inner.evaluate(rows.select(self.positions, self.schema))
 
 
-class SideBySide(Part):
+class SideBySide(Members):
     """Groups of members that cannot share one form."""
 
     groups: tuple[Members, ...]
 
+    takes_no_rows = True
+
     def __post_init__(self) -> None:
-        if not (
-            isinstance(self.groups, tuple)
-            and self.groups
-            and all(hasattr(group, "chunk_cells") for group in self.groups)
-        ):
-            raise ValueError("The model is damaged: it lacks its members.")
+        require(self.groups, "it lacks its members")
+        self._derive(chunk_values=min(Members.chunk_values, sum(group.chunk_values for group in self.groups)))
 
     @property
     def size(self) -> int:
@@ -123,12 +109,5 @@ class SideBySide(Part):
     def path(self) -> str:
         return "; ".join(dict.fromkeys(group.path for group in self.groups))
 
-    @property
-    def chunk_cells(self) -> int:
-        return min(1 << 22, sum(group.chunk_cells for group in self.groups))
-
-    def predict(self, X: Table) -> Floats:
-        return np.hstack([group.predict(X) for group in self.groups])
-
-    def predict_row(self, values: Sequence[Any], schema: Schema) -> Floats:
-        return np.hstack([group.predict_row(values, schema) for group in self.groups])
+    def _predict(self, rows: Rows) -> Floats:
+        return np.hstack([group.evaluate(rows) for group in self.groups])

@@ -1,24 +1,23 @@
 """Tree ensembles, of whatever library, in one flat form."""
 
-from collections.abc import Sequence
 from dataclasses import field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from riskbound._format.parts import Part
+from riskbound._format.parts import require
 from riskbound._kernels.forest import Forest
 from riskbound._kernels.trees import Trees
-from riskbound._tables.schema import Schema
+from riskbound._models.base import FusedMembers
+from riskbound._models.links import Link
+from riskbound._tables.rows import Chunk
 from riskbound._transforms.input_rules import InputRules
-from riskbound._types import Floats, Indices, Table
+from riskbound._types import Floats, Indices
 
-DENSE_CELLS = 1 << 22  # of a sparse matrix that are written out at once
+DENSE_VALUES = 1 << 22  # of a sparse matrix that are written out at once
 
 
-class ForestMembers(Part):
+class ForestMembers(FusedMembers):
     input_rules: InputRules
     trees: Trees
     origin: str
@@ -26,17 +25,10 @@ class ForestMembers(Part):
 
     _forest: Forest = field(init=False, repr=False)
 
-    chunk_cells = 1 << 20
-
     def __post_init__(self) -> None:
-        if not (
-            isinstance(self.input_rules, InputRules)
-            and isinstance(self.trees, Trees)
-            and isinstance(self.origin, str)
-            and self.input_rules.encoding.width == self.trees.width
-        ):
-            raise ValueError("The model is damaged: its trees do not fit its columns.")
-        self._derive(_forest=Forest(self.trees))
+        require(self.input_rules.encoding.width == self.trees.width, "its trees do not fit its columns")
+        forest, link = Forest(self.trees), Link(self.trees.link, self.trees.single)
+        self._derive(_forest=forest, transform=self.input_rules, model=forest.predict, link=link)
 
     @property
     def size(self) -> int:
@@ -46,19 +38,10 @@ class ForestMembers(Part):
     def path(self) -> str:
         return f"fused: {self.origin} trees ({self._forest.method})"
 
-    def predict(self, X: Table) -> Floats:
-        if sparse.issparse(X):
-            return self._predict_sparse(X.tocsr())
-        return self._forest.predict(self.input_rules.matrix(X))
-
-    def predict_row(self, values: Sequence[Any], schema: Schema) -> Floats:
-        return self._forest.predict(self.input_rules.row(values, schema))
-
-    def _predict_sparse(self, X: Table) -> Floats:
+    def _of_sparse(self, rows: Chunk) -> Floats:
         columns, forest = self._narrow_form
-        step = max(1, DENSE_CELLS // len(columns))
-        chunks = (X[start : start + step] for start in range(0, max(1, X.shape[0]), step))
-        return np.vstack([forest.predict(self.input_rules.dense(chunk, columns)) for chunk in chunks])
+        size = max(1, DENSE_VALUES // len(columns))
+        return rows.stream_one(size, lambda chunk: forest.predict(self.input_rules.of_sparse(chunk, columns)))
 
     @cached_property
     def _narrow_form(self) -> tuple[Indices, Forest]:

@@ -1,26 +1,20 @@
 """Every leave-one-out k-nearest-neighbours model, from one search for k + 1 neighbours."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 
-from riskbound._format.parts import Part
-from riskbound._tables.frames import count_rows
-from riskbound._tables.schema import Schema
-from riskbound._types import Floats, Indices, Model, Table
+from riskbound._models.base import Members
+from riskbound._tables.rows import Rows
+from riskbound._types import Floats, Indices, LibraryModel, Table
 
 
-class NeighbourMembers(Part):
+class NeighbourMembers(Members):
     """Member i lacks row i. That matters only where row i is among the k nearest: the next takes its place.
 
     Of rows at equal distances, all members prefer the one that this search lists first.
     """
 
-    model: Model
+    model: LibraryModel
     labels: Floats
-
-    chunk_cells = 1 << 22
 
     @property
     def size(self) -> int:
@@ -30,23 +24,17 @@ class NeighbourMembers(Part):
     def path(self) -> str:
         return "fused: leave-one-out KNeighborsRegressor (one search of the training rows)"
 
-    def predict(self, X: Table) -> Floats:
-        if not count_rows(X):
-            return np.empty((0, self.size))
-        neighbours, without = self._search(X)
+    def _predict(self, rows: Rows) -> Floats:
+        neighbours, without = self._search(rows.table)
         predictions = np.repeat(without[:, -1:], self.size, axis=1)
         np.put_along_axis(predictions, neighbours, without, axis=1)
         return predictions
 
-    def predict_row(self, values: Sequence[Any], schema: Schema) -> Floats:
-        return self.predict(schema.table_of(values))
-
-    def predict_by(self, X: Table, members: Indices) -> Floats:
-        """Row i's prediction by member `members[i]`."""
-        neighbours, without = self._search(X)
-        rows, places = np.nonzero(neighbours == members[:, None])
+    def predict_by(self, rows: Rows, members: Indices) -> Floats:
+        neighbours, without = self._search(rows.table)
+        found, places = np.nonzero(neighbours == members[:, None])
         predictions = without[:, -1].copy()
-        predictions[rows] = without[rows, places]
+        predictions[found] = without[found, places]
         return predictions
 
     def _search(self, X: Table) -> tuple[Indices, Floats]:

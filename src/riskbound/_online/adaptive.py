@@ -12,12 +12,12 @@ from riskbound._online.lock import Lock
 from riskbound._stats.masses import conformal_rank
 from riskbound._stats.scores import two_sided_scores
 from riskbound._stats.tolerances import is_outside
-from riskbound._tables.frames import count_rows
+from riskbound._tables.frames import evenly_spaced
 from riskbound._tables.labels import LabelIndex
-from riskbound._tables.rows import Rows, stream, whole
+from riskbound._tables.rows import Chunk, Rows
 from riskbound._tables.vectors import require_aligned
 from riskbound._types import Floats, Table
-from riskbound._validation import as_finite, as_intervals, as_probability, as_rows
+from riskbound._validation import as_finite, as_intervals, as_probability, as_rows, require_count
 
 _LARGEST_STEP = 0.25  # for a whole batch; beyond it the level would overshoot from one batch to the next
 
@@ -43,8 +43,7 @@ class AdaptiveIntervals:
     def __init__(
         self, model: Any, *, confidence_level: float = 0.9, step: float = 0.005, window: int = 1000
     ) -> None:
-        if not isinstance(window, int | np.integer) or window < 1:
-            raise ValueError(f"window is {window!r}. Give the number of recent labels to keep.")
+        require_count(window, "window")
         self.model: CompiledModel = model if isinstance(model, CompiledModel) else model.compile()
         self.confidence_level = as_probability(confidence_level, "confidence_level")
         self.step = as_probability(step, "step")
@@ -53,11 +52,9 @@ class AdaptiveIntervals:
         self._lock = Lock()
         calibration = self.model.scorer.scores
         self._index = LabelIndex(calibration.labels)
+        scores = [np.abs(part.scores) if part.signed else part.scores for part in calibration.masses]
         self._segments = [
-            _Segment.of(
-                self.confidence_level, _thinned(np.abs(part.scores) if part.signed else part.scores, window)
-            )
-            for part in calibration.masses
+            _Segment.of(self.confidence_level, each[evenly_spaced(len(each), window)]) for each in scores
         ]
 
     @property
@@ -73,25 +70,25 @@ class AdaptiveIntervals:
 
     def predict_interval(self, X: Table) -> Floats:
         """(rows, 2), at the current working level."""
-        X = self.model.schema.match(X)
-        lower, upper, scale = self._place(X)
+        chunk = self.model.schema.match(X)
+        lower, upper, scale = self._place(chunk)
         if (by := self.model.scorer.by) is None:
             return _widen(lower, upper, scale * self._segments[0].margin)
-        labels, places = labels_of(whole(X), by)
+        labels, places = labels_of(chunk, by)
         margins = [np.inf if at < 0 else self._segments[at].margin for at in self._index.find_all(labels)]
         return _widen(lower, upper, scale * np.array(margins)[places])
 
     def update(self, X: Table, y: ArrayLike, *, issued: ArrayLike | None = None) -> Self:
         """Learn from labelled rows. If the labels come late, pass the intervals that were `issued` for them."""
         require_aligned(X=X, y=y, issued=issued)
-        X, by = self.model.schema.match(X), self.model.scorer.by
-        y = as_finite(as_rows(y), "y", count_rows(X))
-        lower, upper, scale = self._place(X)
+        chunk, by = self.model.schema.match(X), self.model.scorer.by
+        y = as_finite(as_rows(y), "y", chunk.size)
+        lower, upper, scale = self._place(chunk)
         given = None if issued is None else as_intervals(issued, len(y))
         if given is not None and given.ndim != 2:
             raise ValueError(f"issued has shape {given.shape}. Give the intervals of one level: (rows, 2).")
         scores = two_sided_scores(y, lower, upper, scale)
-        segments = {None: np.arange(len(y))} if by is None else segments_of(whole(X), by)
+        segments = {None: np.arange(len(y))} if by is None else segments_of(chunk, by)
         with self._lock:
             for label, rows in segments.items():
                 segment = self._segments[place := self._place_of(label)]
@@ -116,7 +113,7 @@ class AdaptiveIntervals:
         self._segments.append(_Segment.of(self.confidence_level, np.empty(0)))
         return self._index.add(label)
 
-    def _place(self, X: Table) -> Any:
+    def _place(self, chunk: Chunk) -> Any:
         scorer = self.model.scorer
 
         def ends_and_scale(rows: Rows) -> tuple[Floats, Floats, Floats]:
@@ -127,7 +124,7 @@ class AdaptiveIntervals:
                 return placed.prediction, placed.prediction, scale
             return lower.mean(axis=1), upper.mean(axis=1), scale
 
-        return stream(X, scorer.chunk_rows, ends_and_scale)
+        return chunk.stream(scorer.chunk_rows, ends_and_scale)
 
 
 class _Segment(NamedTuple):
@@ -142,10 +139,6 @@ class _Segment(NamedTuple):
         return cls(
             level, scores.copy(), np.partition(scores, rank - 1)[rank - 1] if rank <= len(scores) else np.inf
         )
-
-
-def _thinned(scores: Floats, most: int) -> Floats:
-    return scores[np.linspace(0, len(scores) - 1, min(most, len(scores))).astype(int)]
 
 
 def _widen(lower: Floats, upper: Floats, margin: Floats) -> Floats:

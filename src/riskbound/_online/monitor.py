@@ -1,7 +1,6 @@
 """Watches the miss rate after deployment, however often it is looked at."""
 
 import math
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -9,10 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riskbound._format import file
-from riskbound._format.parts import Part, require, require_array
+from riskbound._format.parts import Part, require, require_shape
 from riskbound._kernels.sequences import bet_on_change
 from riskbound._online.lock import Lock
 from riskbound._risk.wording import level_text, percent
+from riskbound._stats.tally import Tally
 from riskbound._stats.tolerances import Tolerance, ToleranceLike, as_tolerance, require_reader_of
 from riskbound._types import Flags, Floats, Table
 from riskbound._validation import as_labelled, as_probability, as_rows
@@ -23,7 +23,7 @@ _TILTS = 2.0 ** np.arange(-12, 3.5, 0.5)  # the bound's bets, each best at a dif
 _CHECKPOINTS = 512
 
 
-class History(NamedTuple):
+class MonitorHistory(NamedTuple):
     """Evenly spaced moments from the first label to the last."""
 
     n: Floats
@@ -46,15 +46,18 @@ class MonitorState(Part):
     def __post_init__(self) -> None:
         as_probability(self.max_risk, "max_risk")
         as_probability(self.confidence_level, "confidence_level")
-        require_array(self.wealth, "wealth", np.float64, len(_ODDS_RATIOS))
-        require_array(self.checkpoints, "checkpoints", np.float64, self.n // self.stride + 1)
+        require_shape(self.wealth, "wealth", len(_ODDS_RATIOS))
+        require_shape(self.checkpoints, "checkpoints", self.n // self.stride + 1)
+
+    def check_counts(self) -> None:
+        """For a state from a file. It would double the cost of an update."""
         counts = np.concatenate([[0], self.checkpoints, [self.misses, self.n, 2**53]])
         require(
             (np.diff(counts) >= 0).all() and 0 < self.stride <= max(self.n, 1), "its counts are impossible"
         )
         require((self.wealth >= 0).all() and 0 <= (self.alarm_at or 0) <= self.n, "its bets are impossible")
 
-    def after(self, missed: Flags) -> Self:
+    def after(self, missed: Flags) -> "MonitorState":
         wealth, alarm_at = self.wealth, self.alarm_at
         if alarm_at is None:
             on_hit = 1 / (1 + self.max_risk * (_ODDS_RATIOS - 1))
@@ -67,15 +70,8 @@ class MonitorState(Part):
         fresh = np.cumsum(missed, dtype=np.float64)[stride - 1 - self.n % stride :: stride] + self.misses
         checkpoints: np.ndarray = np.concatenate([self.checkpoints[:: stride // self.stride], fresh])
         misses = self.misses + int(np.count_nonzero(missed))
-        return replace(
-            self,
-            wealth=wealth,
-            checkpoints=checkpoints,
-            stride=stride,
-            n=n,
-            misses=misses,
-            alarm_at=alarm_at,
-        )
+        options = self.tolerance, self.max_risk, self.confidence_level
+        return MonitorState(*options, wealth, checkpoints, stride, n, misses, alarm_at)
 
 
 class RiskMonitor:
@@ -136,7 +132,7 @@ class RiskMonitor:
     def risk(self) -> float:
         """The estimated miss rate so far, (misses + 1) / (n + 1)."""
         state = self._state
-        return (state.misses + 1) / (state.n + 1)
+        return Tally.of_counts(state.n, state.misses).risk()
 
     @property
     def n(self) -> int:
@@ -154,13 +150,13 @@ class RiskMonitor:
     def confidence_level(self) -> float:
         return self._state.confidence_level
 
-    def history(self) -> History:
+    def history(self) -> MonitorHistory:
         state = self._state
         n, misses = state.stride * np.arange(len(state.checkpoints), dtype=float), state.checkpoints.copy()
         if n[-1] < state.n:
             n, misses = np.append(n, state.n), np.append(misses, state.misses)
         upper = [_anytime_upper(*counts, state.confidence_level) for counts in zip(n, misses, strict=True)]
-        return History(n, misses, np.array(upper))
+        return MonitorHistory(n, misses, np.array(upper))
 
     def save(self, path: str | Path) -> None:
         """Store the whole state, a few kilobytes however many labels it has seen."""
@@ -169,7 +165,7 @@ class RiskMonitor:
     @classmethod
     def load(cls, path: str | Path) -> Self:
         monitor = cls.__new__(cls)
-        monitor._state, monitor._lock = file.load(path, MonitorState), Lock()
+        monitor._state, monitor._lock = file.load(path, MonitorState, MonitorState.check_counts), Lock()
         return monitor
 
     def __repr__(self) -> str:

@@ -4,12 +4,15 @@ from collections.abc import Iterable
 
 from numpy.typing import ArrayLike
 
-from riskbound._risk.assessment import Assessment, Target
+from riskbound._risk.assessment import Assessment
 from riskbound._risk.curve import RiskCurve
 from riskbound._risk.report import RiskReport
+from riskbound._shift.target import Target
 from riskbound._stats.tolerances import ToleranceLike, as_tolerance, require_reader_of
 from riskbound._tables.labels import split_rows
 from riskbound._tables.vectors import require_aligned
+from riskbound._training.dataset import Dataset
+from riskbound._training.held_out import HeldOut
 from riskbound._types import Table
 from riskbound._validation import as_calibration_weights, as_groups, as_held_out, as_target_weights
 
@@ -47,7 +50,7 @@ def assess(
     require_aligned(target_weights=target_weights, target_by=target_by)
     require_reader_of(X, [tolerance := as_tolerance(tolerance)])
     assessment = _assessment(y_true, y_pred, weights, target_weights, groups, X, by)
-    segments = None if by is None else split_rows(by, len(assessment.y_true))
+    segments = None if by is None else split_rows(by, len(assessment.held.data))
     target_segments = None
     if target_by is not None:
         if by is None or assessment.target is None:
@@ -88,4 +91,4 @@ def _assessment(
     if weights is not None and own_weights is not None:
         target = Target(as_calibration_weights(weights, "weights", len(y_true)), own_weights)
     codes = None if groups is None else as_groups(groups, len(y_true))[1]
-    return Assessment(y_true, y_pred, X, codes, target=target)
+    return Assessment(HeldOut(Dataset(X, y_true, codes), y_pred), target=target)

@@ -11,12 +11,13 @@ from riskbound._risk.curve import RiskCurve, smallest_size
 from riskbound._risk.population import Population
 from riskbound._risk.report import RiskReport
 from riskbound._shift.overlap import DriftedFeature, describe_shift
+from riskbound._shift.target import Target
 from riskbound._stats.masses import PointMasses
 from riskbound._stats.tally import EstimatedTally, Tally
 from riskbound._stats.tolerances import Relative, Tolerance, ToleranceLike, as_tolerance, is_outside
-from riskbound._tables.frames import Name
 from riskbound._tables.labels import LabelIndex, Segments
-from riskbound._types import Flags, Floats, Indices, Table
+from riskbound._training.held_out import HeldOut
+from riskbound._types import Flags, Floats, MethodName
 from riskbound._validation import as_probability
 
 _NO_ROWS = np.arange(0)
@@ -24,27 +25,9 @@ _ALL_ROWS = slice(None)
 
 
 @dataclass(frozen=True, eq=False)
-class Target:
-    """The population to speak of, where it is not the calibration rows' own."""
-
-    weights: Floats
-    """Of the calibration rows."""
-    own_weights: Floats
-    """Of the target rows."""
-    weighting: str = "given"
-    features: tuple[DriftedFeature, ...] = ()
-    unseen: Flags | None = None
-    """Target rows that count as misses whatever their weight."""
-    ignored: tuple[Name, ...] = ()
-
-
-@dataclass(frozen=True, eq=False)
 class Assessment:
-    y_true: Floats
-    y_pred: Floats
-    X: Table = None
-    groups: Indices | None = None
-    method: str = "split"
+    held: HeldOut
+    method: MethodName = "split"
     target: Target | None = None
 
     def report(
@@ -54,11 +37,12 @@ class Assessment:
         segments: Segments | None = None,
         target_segments: Segments | None = None,
         miscoverage: Floats | None = None,
+        drifted: tuple[DriftedFeature, ...] = (),
     ) -> RiskReport:
         """`miscoverage` is Equation 9 on the target rows. Without it, calibration rows stand in for them."""
         level = as_probability(level, "confidence_level")
-        lower, upper = tolerance.band(self.y_pred, self.X)
-        missed = is_outside(self.y_true, lower, upper)
+        lower, upper = tolerance.band(self.held.prediction, self.held.data.X)
+        missed = is_outside(self.held.data.y, lower, upper)
 
         def report_of(rows: Any, target_rows: Any, among: int) -> tuple[Tally, RiskReport]:
             tally, population = self._tally(missed, rows), self._population(target_rows)
@@ -71,7 +55,7 @@ class Assessment:
 
         tally, report = report_of(_ALL_ROWS, _ALL_ROWS, 1)
         if self.target is not None:
-            shift = describe_shift(tally, self.target.weights, self.target.own_weights, self.target.features)
+            shift = describe_shift(tally, self.target.weights, self.target.own_weights, drifted)
             report = replace(report, shift=replace(shift, ignored=self.target.ignored))
         if segments is not None:
             wanted: dict[Any, Any] = target_segments or dict.fromkeys(segments, self._heaviest_target_row())
@@ -111,14 +95,17 @@ class Assessment:
         return _ALL_ROWS if self.target is None else np.argmax(self.target.own_weights, keepdims=True)
 
     def _risk_and_upper(self, tolerance: Tolerance, level: float) -> tuple[float, float]:
-        tally = self._tally(tolerance.misses(self.y_true, self.y_pred, self.X), _ALL_ROWS)
+        tally = self._tally(
+            tolerance.misses(self.held.data.y, self.held.prediction, self.held.data.X), _ALL_ROWS
+        )
         population = self._population(_ALL_ROWS)
         return population.risk(tally), population.upper(tally, level)
 
     def _tally(self, missed: Flags, rows: Any) -> Tally:
         weights = None if self.target is None else self.target.weights[rows]
         kind = EstimatedTally if self.target and self.target.weighting == "estimated" else Tally
-        return kind.of(missed[rows], weights, None if self.groups is None else self.groups[rows])
+        groups = self.held.data.groups
+        return kind.of(missed[rows], weights, None if groups is None else groups[rows])
 
     def _population(self, target_rows: Any) -> Population:
         if self.target is None:
@@ -135,9 +122,9 @@ class Assessment:
         """Equation 12, with bands from the calibration rows, weighted towards the target."""
         if own_share == 1:
             return 1.0
-        predictions = self.y_pred[rows]
+        predictions = self.held.prediction[rows]
         weights = None if self.target is None else self.target.weights[rows]
-        masses = PointMasses(np.abs(self.y_true[rows] - predictions), weights=weights)
+        masses = PointMasses(np.abs(self.held.data.y[rows] - predictions), weights=weights)
         column = predictions[:, np.newaxis]
         tails = masses.miscoverage(Centres(column, column, None, np.zeros(len(column))), lower, upper)
         bounded = (lower > -np.inf) | (upper < np.inf)

@@ -7,7 +7,7 @@ import numpy as np
 from riskbound._risk.report import RiskReport
 from riskbound._stats.tally import Sums, Tally, shared_level
 from riskbound._stats.tolerances import Tolerance
-from riskbound._types import Floats
+from riskbound._types import Floats, MethodName, Weighting
 
 _USEFUL_BOUND = 0.25
 
@@ -17,7 +17,7 @@ class Population:
     """By default, the one that the calibration rows came from."""
 
     own_weights: Floats | None = None
-    weighting: str | None = None
+    weighting: Weighting | None = None
     unseen_share: float = 0.0
     """Of rows that count as misses whatever their weight, and are not among `own_weights`."""
 
@@ -35,7 +35,7 @@ class Population:
         mean_miscoverage: float,
         *,
         among: int = 1,
-        method: str = "split",
+        method: MethodName = "split",
     ) -> RiskReport:
         """The bound is one `among` so many that must hold together."""
         each = shared_level(level, among)

@@ -11,6 +11,7 @@ from typing import Any
 from riskbound._risk import layout
 from riskbound._shift.overlap import ShiftReport
 from riskbound._stats.planning import labels_for_certificate
+from riskbound._types import MethodName, Weighting
 from riskbound._validation import as_probability
 
 
@@ -38,8 +39,8 @@ class RiskReport:
     """Whether the bound would be above 25% even without a single miss."""
     band: str
     """The tolerance in words."""
-    method: str = "split"
-    weighting: str | None = None
+    method: MethodName = "split"
+    weighting: Weighting | None = None
     """Where the likelihood ratios came from: "given", "estimated", or None for unshifted data."""
     unseen_share: float = 0.0
     """The share of target rows whose `by` value had no calibration row. They count as misses."""

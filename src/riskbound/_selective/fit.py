@@ -4,17 +4,16 @@ import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from riskbound._adapters.fit_params import relabel_validation
 from riskbound._adapters.fuse import fuse
-from riskbound._conformal.fit import build_scorer
+from riskbound._conformal.build import Models, build_scorer
 from riskbound._error_model.fit import encode_rows, fit_ensemble_scale, learn_scale
-from riskbound._mean_correction.fit import can_correct, learn_correction, only_seeks_the_mean
+from riskbound._mean_correction.fit import FEWEST_UNITS, learn_correction, only_seeks_the_mean
 from riskbound._models.base import Members
-from riskbound._models.folds import FoldModels
 from riskbound._selective.uncertainty import (
     ConformalWidth,
     DoubtVariance,
@@ -23,16 +22,15 @@ from riskbound._selective.uncertainty import (
     SquaredResidual,
     Uncertainty,
 )
-from riskbound._tables.frames import take_rows
-from riskbound._tables.rows import whole
+from riskbound._tables.rows import Chunk
 from riskbound._training.dataset import Dataset
-from riskbound._training.held_out import HeldOut, Models, out_of_bag_moments, predict_all
+from riskbound._training.held_out import Ensemble, HeldOut
 from riskbound._training.prefit import fuse_on_own_columns
-from riskbound._training.resampling import Bootstrap, FoldEnsemble, Folds
+from riskbound._training.resampling import Bootstrap, Folds
 from riskbound._training.trainer import Trainer
-from riskbound._types import Floats, Model
+from riskbound._types import Floats, Model, Splitter
 
-UNCERTAINTIES = ("auto", "doubt_var", "doubt_int", "plugin", "scross", "conformal_width")
+UncertaintyName: TypeAlias = Literal["auto", "doubt_var", "doubt_int", "plugin", "scross", "conformal_width"]
 _RESIDUAL_LEVELS = (np.arange(100) + 0.5) / 100
 _MOST_RESIDUALS = 1 << 20
 
@@ -43,12 +41,23 @@ class Selector(NamedTuple):
     """The one model behind the prediction, if there is one."""
     estimators: Sequence[Model]
 
+    @property
+    def members(self) -> Members:
+        return self.uncertainty.members
+
+    def predict(self, rows: Chunk) -> Floats:
+        return rows.stream_one(self.members.chunk_rows(), self.uncertainty.predict)
+
+    def hold_out(self, data: Dataset) -> HeldOut:
+        prediction, uncertainty = Chunk(data.X).stream(self.members.chunk_rows(), self.uncertainty.score)
+        return HeldOut(data, prediction, uncertainty=uncertainty)
+
 
 class SelectorTraining:
     """Models are trained when a score first needs them, and shared by all the scores that do."""
 
     def __init__(
-        self, trainer: Trainer, n_bootstraps: int | None = None, cv: Any = 5, shuffle: bool = True
+        self, trainer: Trainer, n_bootstraps: int | None = None, cv: Splitter = 5, shuffle: bool = True
     ) -> None:
         trainer.require_retrainable()
         self._data, self._n_bootstraps, self._cv, self._shuffle = trainer.data, n_bootstraps, cv, shuffle
@@ -59,35 +68,32 @@ class SelectorTraining:
         )
 
     def auto(self) -> Selector:
-        plan, models, members = self._bootstrap
-        mean, variance = out_of_bag_moments(members, self._data.X, plan.absent)
-        rows = plan.out_of_bag
+        estimators, folds, held = self._bootstrap
         correct = only_seeks_the_mean(self._for_bootstrap)
-        error = learn_ensemble_error(
-            members, self._data.take(rows), mean[rows], variance[rows], correct, self._helper_rng()
+        return Selector(
+            learn_ensemble_error(folds.members, held, correct, self._helper_rng()), None, estimators
         )
-        return Selector(error, None, models)
 
     def doubt_var(self) -> Selector:
-        (_, models, members), (estimator, model) = self._bootstrap, self._full
-        return Selector(DoubtVariance(model, members), estimator, models)
+        (models, folds, _), (estimator, model) = self._bootstrap, self._full
+        return Selector(DoubtVariance(model, folds.members), estimator, models)
 
     def doubt_int(self) -> Selector:
-        (_, models, members), (estimator, model) = self._bootstrap, self._full
-        return Selector(DoubtWidth(model, members, self._residual_quantiles()), estimator, models)
+        (models, folds, _), (estimator, model) = self._bootstrap, self._full
+        return Selector(DoubtWidth(model, folds.members, self._residual_quantiles()), estimator, models)
 
     def plugin(self) -> Selector:
-        return self._learn_squared_residuals(predict_all(self._full[1], self._data.X), [])
+        return self._learn_squared_residuals(self._full[1].predict_all(Chunk(self._data.X)), [])
 
     def scross(self) -> Selector:
-        ensemble = self._folds[1]
-        return self._learn_squared_residuals(ensemble.held_out, ensemble.models)
+        return self._learn_squared_residuals(self._folds.held.prediction, self._folds.estimators)
 
     def conformal_width(self) -> Selector:
-        (folds, ensemble), (estimator, model) = self._folds, self._full
-        models = Models(estimator, model, ensemble.models, FoldModels(ensemble.members))
-        held = HeldOut(Dataset(self._data.X, self._data.y), ensemble.held_out, folds.of_row)
-        return Selector(ConformalWidth(build_scorer(models, held)), estimator, ensemble.models)
+        (estimators, folds, held), (estimator, model) = self._folds, self._full
+        # A wider interval would rank no better.
+        ungrouped = replace(held, data=Dataset(held.data.X, held.data.y))
+        scorer = build_scorer(Models(estimator, model, estimators, folds), ungrouped)
+        return Selector(ConformalWidth(scorer), estimator, estimators)
 
     @cached_property
     def _full(self) -> tuple[Model, Members]:
@@ -95,14 +101,14 @@ class SelectorTraining:
         return estimator, fuse([estimator], self._data.X)
 
     @cached_property
-    def _bootstrap(self) -> tuple[Bootstrap, list[Model], Members]:
-        plan = Bootstrap(self._data, self._n_bootstraps, self._for_bootstrap.rng)
-        return plan, *plan.train(self._for_bootstrap)
+    def _bootstrap(self) -> Ensemble:
+        return Bootstrap(self._data, self._n_bootstraps, self._for_bootstrap.rng).train(self._for_bootstrap)
 
     @cached_property
-    def _folds(self) -> tuple[Folds, FoldEnsemble]:
+    def _folds(self) -> Ensemble:
         folds = Folds.draw(self._data, self._cv, self._for_folds.rng, self._shuffle)
-        return folds, folds.train(self._for_folds)
+        folds.require_every_row()
+        return folds.train(self._for_folds)
 
     def _helper_rng(self) -> np.random.Generator:
         return copy.deepcopy(self._for_helper.rng)
@@ -110,9 +116,8 @@ class SelectorTraining:
     def _learn_squared_residuals(self, prediction: Floats, members: Sequence[Model]) -> Selector:
         estimator, model = self._full
         squares = (self._data.y - prediction) ** 2
-        squares = np.maximum(
-            squares, 1e-12 * squares.mean() or 1e-30
-        )  # the estimator may take their logarithm
+        # The estimator may take their logarithm.
+        squares = np.maximum(squares, 1e-12 * squares.mean() or 1e-30)
         # Early stopping must judge a model of squared residuals by squared residuals, not by the labels.
         fit_params = relabel_validation(
             estimator, self._for_helper.fit_params, lambda y, fitted: (y - fitted) ** 2
@@ -128,39 +133,40 @@ class SelectorTraining:
         )
 
     def _residual_quantiles(self) -> Floats:
-        """The .632+ blend of training and out-of-bag residuals: the more overfitted, the more of the latter."""
-        (plan, _, members), rng = self._bootstrap, self._helper_rng()
-        rows = rng.permutation(plan.out_of_bag)[: max(100, _MOST_RESIDUALS // members.size)]
-        absent = np.unpackbits(plan.absent[rows], axis=1, count=members.size, bitorder="little").view(bool)
-        out_of_bag = (self._data.y[rows, None] - whole(take_rows(self._data.X, rows)).predict(members))[
-            absent
-        ]
-        fitted = predict_all(self._full[1], self._data.X)
+        """The .632+ mixture of training and out-of-bag residuals: the more overfitted, the more of the latter."""
+        (_, folds, held), rng = self._bootstrap, self._helper_rng()
+        assert folds.absent is not None
+        rows = rng.permutation(len(held.data))[: max(100, _MOST_RESIDUALS // folds.members.size)]
+        absent = np.unpackbits(folds.absent[rows], axis=1, count=folds.members.size, bitorder="little")
+        data = held.data.take(rows)
+        out_of_bag = (data.y[:, None] - folds.members(Chunk(data.X)))[absent.view(bool)]
+        fitted = self._full[1].predict_all(Chunk(self._data.X))
         training, uninformed = self._data.y - fitted, self._data.y - rng.permutation(fitted)
         least, actual, most = (np.abs(residuals).mean() for residuals in (training, out_of_bag, uninformed))
         overfitting = np.clip((actual - least) / (most - least), 0, 1) if most > least else 0
         weight = 0.632 / (1 - 0.368 * overfitting)
-        blend = (1 - weight) * np.quantile(training, _RESIDUAL_LEVELS) + weight * np.quantile(
+        mixture = (1 - weight) * np.quantile(training, _RESIDUAL_LEVELS) + weight * np.quantile(
             out_of_bag, _RESIDUAL_LEVELS
         )
-        return np.sort(blend)
+        return np.sort(mixture)
 
 
 def adopt(estimator: Model, data: Dataset, rng: np.random.Generator) -> Selector:
     """The default score for a model that cannot be retrained: its errors on these rows teach the scale."""
     model = fuse_on_own_columns(estimator, data.X)
-    scale = learn_scale(data.X, data.y, predict_all(model, data.X), rng)
+    scale = learn_scale(data.X, data.y, model.predict_all(Chunk(data.X)), rng)
     return Selector(LearnedError(model, scale), estimator, [estimator])
 
 
 def learn_ensemble_error(
-    members: Members, data: Dataset, mean: Floats, variance: Floats, correct: bool, rng: np.random.Generator
+    members: Members, held: HeldOut, correct: bool, rng: np.random.Generator
 ) -> LearnedError:
-    """`mean` and `variance` are out of bag. With `correct`, the mean is improved first where it can be."""
-    inputs, data, rows = encode_rows(data, mean, rng)
-    mean, variance = mean[rows], variance[rows]
+    """From out-of-bag means and variances. With `correct`, the mean is improved first where it can be."""
+    assert held.uncertainty is not None
+    inputs, data, rows = encode_rows(held.data, held.prediction, rng)
+    mean, variance = held.prediction[rows], held.uncertainty[rows]
     spread = np.sqrt(variance) / inputs.unit
-    if not (correct and can_correct(data)):
+    if not correct or data.units()[1] < FEWEST_UNITS:
         return LearnedError(members, fit_ensemble_scale(inputs, data, mean, (spread,), rng))
     correction, shift, gap = learn_correction(inputs, data, mean, variance, rng)
     scale = fit_ensemble_scale(inputs, data, correction.apply(mean, shift * inputs.unit), (spread, gap), rng)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from riskbound._format.parts import Part
-from riskbound._models.base import Members
 from riskbound._selective.uncertainty import Uncertainty
-from riskbound._tables.rows import Rows, rows_per_chunk
+from riskbound._tables.rows import Rows
+from riskbound._types import ResultColumn
 
 
 class Gate(Part):
@@ -14,15 +14,11 @@ class Gate(Part):
     uncertainty: Uncertainty
     threshold: float
 
-    columns = ("prediction", "uncertainty", "accepted")
-
-    @property
-    def members(self) -> Members:
-        return self.uncertainty.members
+    columns = (ResultColumn("prediction"), ResultColumn("uncertainty"), ResultColumn("accepted", np.bool_))
 
     @property
     def chunk_rows(self) -> int:
-        return rows_per_chunk(self.members)
+        return self.uncertainty.members.chunk_rows()
 
     def score(self, rows: Rows) -> tuple[np.ndarray, ...]:
         prediction, uncertainty = self.uncertainty.score(rows)

@@ -102,7 +102,7 @@ class RankedRows:
             if passed is None:
                 return Certificate(False, -math.inf, 0.0, risk, level)
             return Certificate(
-                True, self._threshold_at(counts[passed]), float(counts[passed] / counts[-1]), risk, level
+                True, float(self._sorted[counts[passed] - 1]), float(counts[passed] / counts[-1]), risk, level
             )
 
         certificate = attempt(max_risk)
@@ -121,16 +121,12 @@ class RankedRows:
         if missed is not None:
             tallies, each = self._tallies(missed, counts), shared_level(level, len(counts))
             risk, upper = np.transpose([(tally.risk(), tally.upper(each)) for tally in tallies])
-        thresholds = np.array([self._threshold_at(count) for count in counts])
-        return Frontier(counts / counts[-1], thresholds, mse, risk, upper, level)
+        return Frontier(counts / counts[-1], self._sorted[counts - 1], mse, risk, upper, level)
 
     def _counts(self, points: int) -> Indices:
         """Evenly spaced numbers of accepted rows, each moved to the end of its tie."""
         ranks = -(-np.arange(1, points + 1) * len(self._sorted) // points)
         return np.unique(np.searchsorted(self._sorted, self._sorted[ranks - 1], "right"))
-
-    def _threshold_at(self, count: int) -> float:
-        return float(self._sorted[count - 1])
 
     def _tallies(self, missed: Flags, counts: Indices) -> list[Tally]:
         missed = missed[self._order]

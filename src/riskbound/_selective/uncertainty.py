@@ -7,14 +7,13 @@ from scipy.special import expit
 
 from riskbound._conformal.scorer import IntervalScorer
 from riskbound._error_model.scales import LearnedScale
-from riskbound._format.parts import Part, require_array
+from riskbound._format.parts import Part, require, require_shape
 from riskbound._kernels.bootstrap import doubt_widths, moments
 from riskbound._mean_correction.correction import Correction
 from riskbound._models.base import Members
 from riskbound._stats.tolerances import Tolerance
-from riskbound._tables.rows import Rows, band_of
+from riskbound._tables.rows import Rows
 from riskbound._types import Floats
-from riskbound._validation import require_finite
 
 _PAPER_LEVEL = 0.95
 
@@ -25,7 +24,7 @@ class _OfOneModel(Part):
     model: Members
 
     def predict(self, rows: Rows) -> Floats:
-        return rows.predict(self.model)[:, 0]
+        return self.model(rows)[:, 0]
 
 
 class DoubtVariance(_OfOneModel):
@@ -34,7 +33,7 @@ class DoubtVariance(_OfOneModel):
     members: Members
 
     def score(self, rows: Rows) -> tuple[Floats, Floats]:
-        return self.predict(rows), moments(rows.predict(self.members))[1]
+        return self.predict(rows), moments(self.members(rows))[1]
 
 
 class DoubtWidth(_OfOneModel):
@@ -44,14 +43,14 @@ class DoubtWidth(_OfOneModel):
     residuals: Floats
 
     def __post_init__(self) -> None:
-        require_array(self.residuals, "residuals", np.float64, None)
-        if (np.diff(require_finite(self.residuals, "residuals")) < 0).any():
-            raise ValueError("The residual quantiles must ascend.")
+        require_shape(self.residuals, "residuals", None)
+        require(
+            np.isfinite(self.residuals).all() and (np.diff(self.residuals) >= 0).all(),
+            "its residuals do not rise",
+        )
 
     def score(self, rows: Rows) -> tuple[Floats, Floats]:
-        return self.predict(rows), doubt_widths(
-            rows.predict(self.members), self.residuals, (1 - _PAPER_LEVEL) / 2
-        )
+        return self.predict(rows), doubt_widths(self.members(rows), self.residuals, (1 - _PAPER_LEVEL) / 2)
 
 
 class SquaredResidual(_OfOneModel):
@@ -60,7 +59,7 @@ class SquaredResidual(_OfOneModel):
     members: Members
 
     def score(self, rows: Rows) -> tuple[Floats, Floats]:
-        return self.predict(rows), rows.predict(self.members)[:, 0]
+        return self.predict(rows), self.members(rows)[:, 0]
 
 
 class ConformalWidth(Part):
@@ -73,7 +72,7 @@ class ConformalWidth(Part):
         return self.scorer.members
 
     def predict(self, rows: Rows) -> Floats:
-        return rows.predict(self.scorer.model)[:, 0]
+        return self.scorer.model(rows)[:, 0]
 
     def score(self, rows: Rows) -> tuple[Floats, Floats]:
         placed = self.scorer.place(rows)
@@ -94,22 +93,25 @@ class LearnedError(Part):
     correction: Correction | None = None
 
     def predict(self, rows: Rows) -> Floats:
-        mean = moments(rows.predict(self.members))[0]
+        mean = moments(self.members(rows))[0]
         if self.correction is None:
             return mean
-        return self._corrected(rows.encode(self.scale.inputs.features), mean)[0]
+        return self._corrected(self.scale.inputs.features(rows), mean)[0]
 
     def score(self, rows: Rows) -> tuple[Floats, Floats]:
-        mean, variance = moments(rows.predict(self.members))
-        encoded = rows.encode(self.scale.inputs.features)
+        mean, variance = moments(self.members(rows))
+        encoded = self.scale.inputs.features(rows)
         prediction, *gap = self._corrected(encoded, mean)
         hints = (np.sqrt(variance) / self.scale.inputs.unit, *gap) if self.members.size > 1 else ()
         squared_error = variance + self.scale.of_encoded(encoded, prediction, *hints) ** 2
+        return prediction, self.of_squared_error(rows, prediction, squared_error)
+
+    def of_squared_error(self, rows: Rows, prediction: Floats, squared_error: Floats) -> Floats:
         if self.tolerance is None:
-            return prediction, squared_error
-        lower, upper = band_of(self.tolerance, rows, prediction)
+            return squared_error
+        lower, upper = self.tolerance.band_of_rows(rows, prediction)
         spread = np.sqrt(3 * squared_error) / np.pi  # of a logistic law with that variance
-        return prediction, expit((lower - prediction) / spread) + expit((prediction - upper) / spread)
+        return expit((lower - prediction) / spread) + expit((prediction - upper) / spread)
 
     def _corrected(self, encoded: np.ndarray, mean: Floats) -> tuple[Floats, ...]:
         """The prediction and, if there is a second opinion, how far that lies from the mean."""

@@ -1,18 +1,17 @@
 """Finds the columns in which the target rows differ from the calibration rows."""
 
 import datetime
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.stats import chi2_contingency, ks_2samp
 
-from riskbound._risk.assessment import Target
-from riskbound._shift.overlap import DriftedFeature, largest_gap
-from riskbound._shift.target import TargetSample, sample_rows
+from riskbound._shift.overlap import DriftedFeature
+from riskbound._shift.target import Target, TargetSample, sample_rows
 from riskbound._stats.tally import Tally, unsupported
-from riskbound._tables.frames import take_columns, take_rows
+from riskbound._tables.columns import Column, column_of
+from riskbound._tables.frames import take_rows
 from riskbound._tables.labels import Label
 from riskbound._tables.schema import Schema
 from riskbound._transforms.features import Features
@@ -43,31 +42,27 @@ def drifted_features(
         position = at if features.positions is None else features.positions[at]
         name = position if schema.names is None else schema.names[position]
         if labels is None:
-            is_date = schema.names is not None and _is_date(
-                np.ravel(np.asarray(take_columns(take_rows(X, slice(0, 100)), [position])))
-            )
+            is_date = _is_date(column_of(take_rows(X, slice(100)), position)) if schema.names else False
             change = _number_change(before, after, is_date)
         else:
             change = _category_change(before, after, labels)
         found.append((blame, DriftedFeature(name, distance, change)))
     most = max((blame for blame, _ in found), default=0)
-    moved = (replace(feature, responsible=blame >= _RESPONSIBLE * most) for blame, feature in found)
-    return tuple(sorted(moved, key=lambda feature: (not feature.responsible, -feature.distance)))
+    drifted = (replace(feature, responsible=blame >= _RESPONSIBLE * most) for blame, feature in found)
+    return tuple(sorted(drifted, key=lambda feature: (not feature.responsible, -feature.distance)))
 
 
 def _compare_numbers(before: Floats, after: Floats) -> tuple[float, float]:
-    """The Kolmogorov–Smirnov distance, with missing values last, and a bound on its p-value."""
-    distance = largest_gap(np.sort(before), np.sort(after))
-    return distance, 2 * math.exp(-2 * distance**2 / (1 / len(before) + 1 / len(after)))
+    """The Kolmogorov–Smirnov distance, with missing values last, and its p-value."""
+    test = ks_2samp(*(np.nan_to_num(sample, nan=np.inf) for sample in (before, after)), method="asymp")
+    return float(test.statistic), float(test.pvalue)
 
 
 def _compare_categories(before: Floats, after: Floats) -> tuple[float, float]:
     """The total variation distance, and the p-value of Pearson's test."""
     shares = _shares(before, after)
-    pooled = np.average(shares, axis=0, weights=[len(before), len(after)])
-    gaps, pooled = (shares[1] - shares[0])[pooled > 0], pooled[pooled > 0]
-    statistic = (gaps**2 / pooled).sum() / (1 / len(before) + 1 / len(after))
-    return float(np.abs(gaps).sum() / 2), float(chdtrc(max(1, len(pooled) - 1), statistic))
+    counts = shares[:, shares.any(axis=0)] * [[len(before)], [len(after)]]
+    return float(np.abs(shares[1] - shares[0]).sum() / 2), float(chi2_contingency(counts).pvalue)
 
 
 def _shares(before: Floats, after: Floats) -> Floats:
@@ -106,5 +101,5 @@ def _as_text(value: float, is_date: bool) -> str:
     return f"{value:.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
-def _is_date(values: np.ndarray) -> bool:
-    return values.dtype.kind == "M" or any(isinstance(value, datetime.date) for value in values)
+def _is_date(column: Column) -> bool:
+    return any(isinstance(label, datetime.date) for label in column.factorize()[0])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
@@ -10,22 +10,29 @@ from sklearn.linear_model import LogisticRegression
 
 from riskbound._adapters.fuse import fuse, fuse_logits
 from riskbound._models.base import Members
+from riskbound._models.folds import FoldModels
 from riskbound._shift.ratios import BaseScore, EstimatedRatio
 from riskbound._shift.stacking import find_support_limit, stack_scores
 from riskbound._shift.target import SEED, TargetSample, sample_rows
 from riskbound._tables.frames import count_rows
-from riskbound._tables.rows import Rows, rows_per_chunk, stream_one
+from riskbound._tables.rows import Chunk, Rows
 from riskbound._training.dataset import Dataset
-from riskbound._training.held_out import HeldOut, Models, predict_all
+from riskbound._training.held_out import HeldOut
+from riskbound._training.resampling import Folds
 from riskbound._training.trainer import Sample, Trainer
 from riskbound._transforms.features import Features
 from riskbound._transforms.standardizer import Standardizer, learn_standardizer
 from riskbound._types import Floats, Indices, Model, Table
 
+_FOLDS = 5
 _FEWEST_ROWS = 20
 _RAREST_CATEGORY = 10
 _CHUNK_ROWS = 8192
 _BLUR = 0.25  # of the mean error
+
+
+_Scored: TypeAlias = tuple[BaseScore, Floats]
+"""A score, and its value for each row from the model that did not see that row."""
 
 
 class Shift(NamedTuple):
@@ -35,6 +42,7 @@ class Shift(NamedTuple):
     """Of the calibration rows. No row's weight comes from a classifier that trained on it."""
     sample_weights: Floats
     """The same, of the target sample."""
+    sample: TargetSample
 
     def weights_of(self, model: Members, X: Table, sample: TargetSample) -> Floats:
         """The weights of the whole table that the sample came from."""
@@ -42,12 +50,13 @@ class Shift(NamedTuple):
             return self.sample_weights
         if (ratio := self.ratio) is None:
             return np.ones(count_rows(X))
-        weights = stream_one(X, _CHUNK_ROWS, lambda rows: ratio(rows, rows.predict(model)[:, 0]))
+        weights = Chunk(X).stream_one(_CHUNK_ROWS, lambda rows: ratio(rows, model(rows)[:, 0]))
         weights[sample.rows] = self.sample_weights
         return weights
 
 
-def estimate_shift(models: Models, held: HeldOut, target: TargetSample) -> Shift:
+def estimate_shift(models: FoldModels, held: HeldOut, target: TargetSample) -> Shift:
+    """`models` are those that gave the held-out predictions."""
     rng, rows = np.random.default_rng(SEED), sample_rows(held.data.X)
     data, size = held.data.take(rows), len(rows)
     if min(size, len(target.rows)) < _FEWEST_ROWS:
@@ -64,14 +73,18 @@ def estimate_shift(models: Models, held: HeldOut, target: TargetSample) -> Shift
 
     errors = np.abs(data.y - held.prediction[rows])
     relative_errors = np.arctan2(errors, np.abs(held.prediction[rows]))  # ranks as the ratio does, even at 0
-    fitted = [*pool.tell_apart(target.classifier), pool.foresee(errors), pool.foresee(relative_errors)]
-    scores = np.column_stack([each.held_out for each in fitted])
+    fitted = [
+        *pool.classify_domain(target.classifier),
+        pool.rank_errors(errors),
+        pool.rank_errors(relative_errors),
+    ]
+    scores = np.column_stack([held_out for _, held_out in fitted])
     if (terms := stack_scores(scores, size)) is None:
-        return Shift(None, np.ones(len(held.data)), np.ones(len(target.rows)))
+        return Shift(None, np.ones(len(held.data)), np.ones(len(target.rows)), target)
 
     slopes, intercept = terms
     ours, theirs = np.split(scores @ slopes + intercept, [size])
-    base_scores = tuple(each.base_score for each, slope in zip(fitted, slopes, strict=True) if slope)
+    base_scores = tuple(score for (score, _), slope in zip(fitted, slopes, strict=True) if slope)
     ratio = EstimatedRatio(
         features, base_scores, slopes[slopes > 0], intercept, find_support_limit(ours, theirs)
     )
@@ -79,11 +92,11 @@ def estimate_shift(models: Models, held: HeldOut, target: TargetSample) -> Shift
     if size < len(held.data):
         log_ratio = held.evaluate(ratio.log_ratio)
         log_ratio[rows] = ours
-    return Shift(ratio, ratio.of_log(log_ratio, calibrating=True), ratio.of_log(theirs))
+    return Shift(ratio, ratio.of_log(log_ratio, calibrating=True), ratio.of_log(theirs), target)
 
 
 def _comparable_predictions(
-    models: Models, held: HeldOut, rows: Indices, target: TargetSample, rng: np.random.Generator
+    models: FoldModels, held: HeldOut, rows: Indices, target: TargetSample, rng: np.random.Generator
 ) -> Floats:
     """Predictions for the calibration and then the target rows, which differ only if the rows do.
 
@@ -92,26 +105,17 @@ def _comparable_predictions(
     """
     if target.ignore:  # a prediction would bring the ignored columns back in
         return np.zeros(len(rows) + len(target.rows))
-    if (folds := models.folds) is None or held.folds is None:
-        return np.concatenate([held.prediction[rows], predict_all(models.model, target.X)])
+    if held.folds is None:
+        return np.concatenate([held.prediction[rows], models.members.predict_all(Chunk(target.X))])
     borrowed = rng.choice(held.folds, len(target.rows))
 
     def predict(chunk: Rows) -> Floats:
-        return folds.predict_by(chunk, borrowed[chunk.span])
+        return models.predict_by(chunk, borrowed[chunk.span])
 
     predictions = np.concatenate(
-        [held.prediction[rows], stream_one(target.X, rows_per_chunk(folds.members), predict)]
+        [held.prediction[rows], Chunk(target.X).stream_one(models.members.chunk_rows(), predict)]
     )
     return rng.normal(predictions, _BLUR * np.abs(held.data.y - held.prediction).mean())
-
-
-_FOLDS = 5
-
-
-class Fitted(NamedTuple):
-    base_score: BaseScore
-    held_out: Floats
-    """Each row's score from the model that did not see it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +128,7 @@ class Pool:
     folds: Indices
     rng: np.random.Generator
 
-    def tell_apart(self, classifier: Model) -> list[Fitted]:
+    def classify_domain(self, classifier: Any) -> list[_Scored]:
         """Scores for being a target row: the user's classifier, or else a logistic model and small trees."""
         is_target = (np.arange(len(self.inputs)) >= self.n_calibration).astype(float)
         standardizer = learn_standardizer(self.inputs, self.categories)
@@ -138,7 +142,7 @@ class Pool:
             self._cross_fit(trees, is_target, fuse_logits),
         ]
 
-    def foresee(self, errors: Floats) -> Fitted:
+    def rank_errors(self, errors: Floats) -> _Scored:
         """A score for having one of the largest errors.
 
         A classifier must search every direction, so it overlooks a slight shift. The one direction that moves
@@ -156,16 +160,14 @@ class Pool:
         labels: Floats,
         join: Callable[[Sequence[Model], Table], Members],
         standardizer: Standardizer | None = None,
-    ) -> Fitted:
+    ) -> _Scored:
         """Learn from the first rows, as many as have labels, and score all."""
         inputs, size = self.inputs if standardizer is None else standardizer(self.inputs), len(labels)
         samples = (Sample(np.flatnonzero(self.folds[:size] != fold)) for fold in range(_FOLDS))
         data = Dataset(_blank_if_scarce(inputs[:size], self.folds[:size]), labels)
         trained = Trainer(estimator, data, {}, self.rng).fit(samples, _FOLDS)
         members = join([model for model, _ in trained], inputs)
-        return Fitted(
-            BaseScore(members, standardizer), members.predict(inputs)[np.arange(len(inputs)), self.folds]
-        )
+        return (BaseScore(members, standardizer), members.predict(inputs)[np.arange(len(inputs)), self.folds])
 
     def _tree_options(self) -> dict[str, Any]:
         categorical = [at for at, labels in enumerate(self.categories) if labels]
@@ -183,10 +185,9 @@ def draw_folds(calibration: Dataset, n_target: int, rng: np.random.Generator) ->
 
     Groups stay whole, or a classifier would learn them by heart. That takes enough groups to fill the folds.
     """
-    units, count = calibration.units()
-    folds = (rng.permutation(count) % _FOLDS)[units]
-    if count < _FOLDS or np.bincount(folds).max() > len(folds) / 2:
-        folds = rng.permutation(len(folds)) % _FOLDS
+    folds = Folds.draw(calibration, _FOLDS, rng).of_row if calibration.units()[1] >= _FOLDS else None
+    if folds is None or np.bincount(folds).max() > len(folds) / 2:
+        folds = Folds.draw(Dataset(calibration.X, calibration.y), _FOLDS, rng).of_row
     matching = np.sort(folds)[np.arange(n_target) * len(folds) // n_target]
     return np.concatenate([folds, rng.permutation(matching)])
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from riskbound._stats.tally import Tally, unsupported
+from riskbound._tables.frames import evenly_spaced
 from riskbound._types import Floats
 
 _POOR_OVERLAP = 0.25
@@ -74,6 +75,6 @@ def largest_gap(first: Floats, second: Floats) -> float:
 
 
 def _thin(weights: Floats) -> Floats:
-    kept = np.sort(weights)[np.linspace(0, len(weights) - 1, min(len(weights), _KEPT_WEIGHTS)).astype(int)]
+    kept = np.sort(weights)[evenly_spaced(len(weights), _KEPT_WEIGHTS)]
     kept.flags.writeable = False
     return kept

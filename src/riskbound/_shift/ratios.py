@@ -6,13 +6,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from riskbound._format.parts import Part, require_array
+from riskbound._format.parts import Part, require, require_shape
 from riskbound._models.base import Members
-from riskbound._tables.rows import Rows, call_user, predict_helper
+from riskbound._tables.frames import take_rows
+from riskbound._tables.rows import Chunk, Rows
+from riskbound._training.held_out import HeldOut
 from riskbound._transforms.features import Features
-from riskbound._transforms.standardizer import MOST_CELLS, Standardizer
+from riskbound._transforms.standardizer import MOST_VALUES, Standardizer
 from riskbound._types import Floats, Table
-from riskbound._validation import as_weights
+from riskbound._validation import as_calibration_weights, as_weights
 
 _LARGEST_LOG = 50.0  # stands for infinity: no number of calibration rows could outweigh e^50
 
@@ -21,8 +23,19 @@ class GivenRatio(Part):
     function: Callable[[Table], Any]
 
     def __call__(self, rows: Rows, prediction: Floats | None = None) -> Floats:
-        values, size = call_user(self.function, rows, "likelihood_ratio")
-        return as_weights(values, "likelihood_ratio(X)", size)
+        return as_weights(rows.ask(self.function, "likelihood_ratio"), "likelihood_ratio(X)", rows.size)
+
+    def of_held_out(self, held: HeldOut) -> Floats:
+        weights = as_calibration_weights(
+            held.evaluate(self), "The calibration rows' likelihood ratios"
+        ).copy()
+        again = self(Chunk(take_rows(held.data.X, slice(min(8, len(weights) // 2)))))
+        if not np.allclose(again, weights[: len(again)], rtol=1e-4, atol=0):
+            raise ValueError(
+                "likelihood_ratio gives a row another value among other rows, so calibration and target rows "
+                "would be on different scales. Do not normalise within X: any fixed scale will do."
+            )
+        return weights
 
 
 class KnownRatio(Part):
@@ -42,9 +55,9 @@ class BaseScore(Part):
 
     def by_fold(self, inputs: Floats) -> Floats:
         if (standardizer := self.standardizer) is None:
-            return predict_helper(self.members, inputs)
-        blocks = np.array_split(inputs, 1 + len(inputs) * standardizer.width // MOST_CELLS)
-        return np.vstack([predict_helper(self.members, standardizer(block)) for block in blocks])
+            return self.members.predict(inputs)
+        blocks = np.array_split(inputs, 1 + len(inputs) * standardizer.width // MOST_VALUES)
+        return np.vstack([self.members.predict(standardizer(block)) for block in blocks])
 
 
 class EstimatedRatio(Part):
@@ -58,25 +71,15 @@ class EstimatedRatio(Part):
     """The log ratio beyond which there are target rows but next to no calibration rows."""
 
     def __post_init__(self) -> None:
-        require_array(self.slopes, "slopes", np.float64, len(self.base_scores))
-        if not (
-            np.isfinite(self.slopes).all()
-            and math.isfinite(self.intercept)
-            and self.support_limit > -math.inf
-        ):
-            raise ValueError("The model is damaged: a term of its likelihood ratio is not finite.")
-        width = self.features.encoding.width + 1
-        if not all(
-            base_score.standardizer is None or base_score.standardizer.fits(width)
-            for base_score in self.base_scores
-        ):
-            raise ValueError("The model is damaged: its likelihood ratio reads a column that it lacks.")
+        require_shape(self.slopes, "slopes", len(self.base_scores))
+        finite = np.isfinite([*self.slopes, self.intercept]).all() and self.support_limit > -math.inf
+        require(finite, "a term of its likelihood ratio is not finite")
 
     def __call__(self, rows: Rows, prediction: Floats) -> Floats:
         return self.of_log(self.log_ratio(rows, prediction))
 
     def log_ratio(self, rows: Rows, prediction: Floats) -> Floats:
-        inputs = np.column_stack([rows.encode(self.features), prediction])
+        inputs = np.column_stack([self.features(rows), prediction])
         total = np.full(len(inputs), self.intercept)
         for base_score, slope in zip(self.base_scores, self.slopes, strict=True):
             total += slope * base_score.by_fold(inputs).mean(axis=1)

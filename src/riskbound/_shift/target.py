@@ -2,19 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from riskbound._tables.frames import Name, count_rows, take_rows
+from riskbound._tables.frames import (
+    Name,
+    count_columns,
+    count_rows,
+    names_of,
+    position_of,
+    same_table,
+    sample_of,
+    take_rows,
+)
 from riskbound._tables.labels import Segments
 from riskbound._tables.schema import Schema
-from riskbound._types import Floats, Indices, Model, Table
+from riskbound._tables.sparse import is_sparse
+from riskbound._types import Flags, Floats, Indices, Table, Weighting
 
 _MOST_ROWS = 20_000  # from each side, to learn from
 
 
-_ROWS_OF_WIDEST, _MOST_CELLS = 5000, 2_000_000
+_ROWS_OF_WIDEST, _MOST_VALUES = 5000, 2_000_000
 SEED = 0  # fixed, so that a report, a curve and an adapted model of the same rows share their weights
 
 
@@ -28,38 +38,35 @@ class TargetSample:
     ignore: tuple[Name, ...]
     positions: list[int] | None
     """The columns that are not ignored, or None for all."""
-    classifier: Model
+    classifier: Any
 
     @classmethod
-    def of(cls, X: Table, schema: Schema, ignore: Sequence[Name], classifier: Model) -> "TargetSample":
-        ignore = (ignore,) if isinstance(ignore, str | int) else tuple(ignore)
-        names = schema.names or range(schema.width or 0)
-        if unknown := [name for name in ignore if name not in names]:
-            raise ValueError(
-                f"ignore has {unknown}, which are not columns of X. Use names, or an array's positions."
-            )
+    def of(cls, X: Table, schema: Schema, ignore: Sequence[Name], classifier: Any) -> "TargetSample":
+        if count_rows(X) == 0:
+            raise ValueError("X has no rows, so there is no population to speak of. Give target rows.")
+        names, listed = schema.names or names_of(X), (ignore,) if isinstance(ignore, str | int) else ignore
+        ignore = tuple(names[position_of(names, name, "ignore")] for name in listed)
         if classifier is not None and not hasattr(classifier, "predict_proba"):
             raise ValueError(
                 f"{type(classifier).__name__} has no predict_proba. Give a probabilistic classifier."
             )
-        ignore = tuple(names[names.index(name)] for name in ignore)  # type: ignore[arg-type]
         positions = [at for at, name in enumerate(names) if name not in ignore] if ignore else None
         rows = sample_rows(X)
         return cls(take_rows(X, rows), rows, ignore, positions, classifier)
 
+    def same_as(self, other: "TargetSample") -> bool:
+        return (
+            self.ignore == other.ignore
+            and self.classifier is other.classifier
+            and same_table(self.X, other.X)
+        )
+
 
 def sample_rows(X: Table) -> Indices:
     """As many rows as are worth learning from. Boosting copies its input several times, so wide tables give fewer."""
-    size, width = (
-        count_rows(X),
-        X.shape[1] if len(getattr(X, "shape", ())) == 2 and not sparse.issparse(X) else 1,
-    )
-    most = min(_MOST_ROWS, max(_ROWS_OF_WIDEST, _MOST_CELLS // max(width, 1)))
-    return (
-        np.arange(size)
-        if size <= most
-        else np.sort(np.random.default_rng(SEED).choice(size, most, replace=False))
-    )
+    size, width = count_rows(X), 1 if is_sparse(X) else count_columns(X) or 1
+    most = min(_MOST_ROWS, max(_ROWS_OF_WIDEST, _MOST_VALUES // width))
+    return sample_of(size, most, np.random.default_rng(SEED))
 
 
 def stratified_sample(weights: Floats, segments: Segments | None, size: int) -> tuple[Indices, Indices]:
@@ -70,3 +77,17 @@ def stratified_sample(weights: Floats, segments: Segments | None, size: int) -> 
         stand_in[rows] = len(picked) + np.arange(len(rows)) * count // len(rows)
         picked += rows[(2 * np.arange(count) + 1) * len(rows) // (2 * count)].tolist()
     return np.array(picked), stand_in
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """The population to speak of, where it is not the calibration rows' own."""
+
+    weights: Floats
+    """Of the calibration rows."""
+    own_weights: Floats
+    """Of the target rows."""
+    weighting: Weighting = "given"
+    unseen: Flags | None = None
+    """Target rows that count as misses whatever their weight."""
+    ignored: tuple[Name, ...] = ()

@@ -4,15 +4,16 @@ import functools
 import math
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from riskbound._format.parts import Part, require_array
+from riskbound._format.parts import Part, require, require_shape
 from riskbound._kernels.masses import LEVEL_SLACK, Centres, Masses, Measure, sort_sides
 from riskbound._types import Floats, Indices
 from riskbound._validation import as_calibration_weights, require_choice, require_finite
 
+Rule: TypeAlias = Literal["exact", "paper"]
 _RULES = {"exact": Measure.LARGER_TAIL, "paper": Measure.LARGER_TAIL_AS_PRINTED}
 
 
@@ -20,7 +21,7 @@ class InfiniteIntervalWarning(UserWarning):
     """The calibration rows are too few, or too unlike some test rows, to support the level asked for."""
 
 
-class Calibrated(Part):
+class CalibratedScores(Part):
     """The questions that test rows, placed by their `Centres`, can put to the scores of one or more segments."""
 
     @property
@@ -37,9 +38,9 @@ class Calibrated(Part):
         self._kernel.ends(*centres, _sides(tuple(levels), self.signed), out)
         return out
 
-    def miscoverage(self, centres: Centres, lower: Floats, upper: Floats, rule: str = "exact") -> Floats:
+    def miscoverage(self, centres: Centres, lower: Floats, upper: Floats, rule: Rule = "exact") -> Floats:
         """The smallest α whose interval fits inside each row's band (Equations 7 and 9)."""
-        require_choice(rule, "rule", ("exact", "paper"))
+        require_choice(rule, "rule", Rule)
         larger_tail = self._measure(centres, lower, upper, _RULES[rule])
         return np.minimum(2 * larger_tail, 1.0) if self.signed else larger_tail
 
@@ -73,7 +74,7 @@ class Calibrated(Part):
         return Masses(tuple(map(sort, self.parts)))
 
 
-class PointMasses(Calibrated):
+class PointMasses(CalibratedScores):
     """Scores that a test row's `Centres` turn into weighted point masses (Equation 5).
 
     A score widens both sides, unless the lower has scores of its own. Those are then signed residuals, the
@@ -89,22 +90,21 @@ class PointMasses(Calibrated):
     """How many rows' worth of weight a test row stands for: see `scores.design_effect`."""
 
     def __post_init__(self) -> None:
-        require_array(self.scores, "scores", np.float64, None)
+        require_shape(self.scores, "scores", None)
         require_finite(self.scores, "scores")
         size = len(self.scores)
         if self.lower_scores is not None:
-            require_array(self.lower_scores, "lower_scores", np.float64, size)
+            require_shape(self.lower_scores, "lower_scores", size)
             require_finite(self.lower_scores, "lower_scores")
         if self.weights is not None:
-            require_array(self.weights, "weights", np.float64, size)
+            require_shape(self.weights, "weights", size)
             as_calibration_weights(self.weights, "weights")
         if self.folds is not None:
-            require_array(self.folds, "folds", np.intp, size)
+            require_shape(self.folds, "folds", size)
         used = (0, 0) if self.folds is None else (self.folds.min(), self.folds.max())
-        if not 0 <= used[0] <= used[1] < self.n_folds or (self.folds is None and self.n_folds != 1):
-            raise ValueError(f"folds must lie in 0..{self.n_folds - 1}: the model that did not see each row.")
-        if not 1 <= self.own_factor < math.inf:
-            raise ValueError(f"own_factor is {self.own_factor}, but must be at least 1.")
+        require(0 <= used[0] <= used[1] < self.n_folds, "a row's fold has no model")
+        require(self.folds is not None or self.n_folds == 1, "its rows have no folds")
+        require(1 <= self.own_factor < math.inf, "a test row's own weight is impossible")
 
     @property
     def parts(self) -> Sequence["PointMasses"]:

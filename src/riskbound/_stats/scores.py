@@ -47,3 +47,8 @@ def design_effect(scores: Floats, groups: Indices | None) -> float:
     totals = np.bincount(groups, ranks)
     effect = float(totals @ totals) / max(float(ranks @ ranks), 1) * (freedom + 1) / freedom
     return min(effect, largest) if effect * freedom > chdtri(freedom, 0.01) else 1.0
+
+
+def typical_error(y: Floats, prediction: Floats) -> float:
+    """The mean absolute error, kept clear of zero for a model that makes none."""
+    return max(float(np.abs(y - prediction).mean()), 1e-12 * float(np.std(prediction))) or 1.0

@@ -197,8 +197,8 @@ class EstimatedTally(Tally):
         size, lost = len(supported), len(target_weights) - len(supported)
         if lost >= size or self.total == 0:  # the rest may be only what the classifier failed to tell apart
             return 1.0
-        as_if_labelled = _binomial_upper(size * self.missed.total / self.total, size, level)
-        lost_share = _binomial_upper(lost, size + lost, level) if lost else 0.0
+        as_if_labelled = binomial_upper(size * self.missed.total / self.total, size, level)
+        lost_share = binomial_upper(lost, size + lost, level) if lost else 0.0
         return lost_share + (1 - lost_share) * max(super().upper(level, supported), as_if_labelled)
 
 
@@ -206,6 +206,6 @@ def unsupported(tally: Tally, target_weights: Floats) -> Flags:
     return target_weights > tally.total * tally.unit
 
 
-def _binomial_upper(count: float, size: int, level: float) -> float:
+def binomial_upper(count: float, size: int, level: float) -> float:
     """Clopper–Pearson, for a count that need not be whole."""
     return float(betaincinv(count + 1, size - count, level)) if count < size else 1.0

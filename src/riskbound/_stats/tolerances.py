@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riskbound._format.parts import Part
+from riskbound._tables.rows import Rows
 from riskbound._tables.vectors import require_aligned
 from riskbound._types import Flags, Floats, Table
 from riskbound._validation import as_band, refuse_unused, require_choice
 
+RelativeTo: TypeAlias = Literal["prediction", "truth"]
 BandFunction: TypeAlias = Callable[[Table, Floats], tuple[ArrayLike, ArrayLike]]
 
 
@@ -28,6 +30,10 @@ class Tolerance(Part):
     def band(self, y_pred: Floats, X: Table = None) -> tuple[Floats, Floats]:
         """The lowest and highest label that each prediction tolerates."""
         raise NotImplementedError
+
+    def band_of_rows(self, rows: Rows, y_pred: Floats) -> tuple[Floats, Floats]:
+        """As `band`, without building a table of the rows unless it is needed."""
+        return self.band(y_pred)
 
     def misses(self, y_true: Floats, y_pred: Floats, X: Table = None) -> Flags:
         return is_outside(y_true, *self.band(y_pred, X))
@@ -91,10 +97,10 @@ class Relative(Tolerance):
     """An error of at most `size` times the prediction's magnitude, or with `of="truth"` the label's."""
 
     size: float
-    of: Literal["prediction", "truth"]
+    of: RelativeTo
 
-    def __init__(self, size: float, *, of: Literal["prediction", "truth"] = "prediction") -> None:
-        require_choice(of, "of", ("prediction", "truth"))
+    def __init__(self, size: float, *, of: RelativeTo = "prediction") -> None:
+        require_choice(of, "of", RelativeTo)
         size = _as_size(size, "The relative tolerance")
         if size == math.inf or (of == "truth" and size >= 1):
             raise ValueError(
@@ -148,6 +154,9 @@ class CustomBand(Tolerance):
             raise ValueError("A tolerance function must return a pair: (lower edges, upper edges).")
         require_aligned(X=X, **{"the lower edges": band[0], "the upper edges": band[1]})
         return as_band(band[0], band[1], len(y_pred))
+
+    def band_of_rows(self, rows: Rows, y_pred: Floats) -> tuple[Floats, Floats]:
+        return self.band(y_pred, rows.table) if rows.size else (y_pred, y_pred)
 
     def __str__(self) -> str:
         return f"inside the band that {getattr(self.function, '__name__', 'the function')} gives its row"

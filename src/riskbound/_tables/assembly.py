@@ -7,16 +7,11 @@ import numpy as np
 from narwhals.dependencies import get_pandas, is_pandas_dataframe
 from scipy import sparse
 
-from riskbound._tables.columns import NUMBERS, Column, columns_of, kinds_of
+from riskbound._tables.columns import NUMBERS, Column, kinds_of
 from riskbound._tables.frames import column_names, count_rows, take_rows
+from riskbound._tables.rows import Chunk
 from riskbound._tables.vectors import is_missing
-from riskbound._transforms.encoding import Encoding
 from riskbound._types import Floats, Indices, Table
-
-
-def sample(X: Table, most: int, rng: np.random.Generator) -> Table:
-    """A copy of X, or of `most` of its rows."""
-    return take_rows(X, np.sort(rng.choice(count_rows(X), min(most, count_rows(X)), replace=False)))
 
 
 def stack(background: Table, X: Table) -> Table:
@@ -50,10 +45,14 @@ def gather(X: Table, rows: Indices) -> Table:
     ).to_native()
 
 
-def as_cells(X: Table) -> np.ndarray:
+def as_values(X: Table) -> np.ndarray:
     """A copy of X as floats if it holds nothing but numbers, and otherwise as objects."""
     numeric = X.dtype.kind in "biuf" if column_names(X) is None else set(kinds_of(X)) == {"number"}
-    return Encoding((None,) * X.shape[1]).matrix(X).astype(float) if numeric else as_objects(X)
+    return (
+        np.column_stack([column.numbers() for column in Chunk(X).columns()]).astype(float)
+        if numeric
+        else as_objects(X)
+    )
 
 
 def as_objects(X: Table) -> np.ndarray:
@@ -69,7 +68,7 @@ def as_objects(X: Table) -> np.ndarray:
 def as_numbers(X: Table) -> Floats:
     """The numeric columns, with NaN in place of the others and of whatever is missing or infinite."""
     numbers = np.full(X.shape, np.nan, order="F")
-    for position, column in enumerate(columns_of(X.toarray() if sparse.issparse(X) else X)):
+    for position, column in enumerate(Chunk(X).columns()):
         numbers[:, position] = _numbers(column)
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
@@ -145,3 +144,39 @@ def _gather_sparse(X: Table, rows: Indices) -> Table:
     gathered = type(X)(gather(places, rows))
     gathered.data = X.data[gathered.data - 1]
     return gathered
+
+
+def with_columns(X: Table, columns: dict[int, np.ndarray], labels: dict[int, list[Any]]) -> Table:
+    """A table of X's kind with these columns. Those in `labels` hold objects from that list, and the others numbers."""
+    if column_names(X) is None:
+        return np.column_stack(list(columns.values())).astype(float if X.dtype.kind in "biuf" else object)
+    X = take_rows(X, np.arange(len(columns[0])) % count_rows(X))
+    return (_like_pandas if is_pandas_dataframe(X) else _like_frame)(X, columns, labels)
+
+
+def _like_pandas(rows: Table, columns: dict[int, np.ndarray], labels: dict[int, list[Any]]) -> Table:
+    pandas, typed = get_pandas(), dict[int, Any](columns)
+    for at, values in labels.items():
+        dtype = rows.dtypes.iloc[at]
+        if dtype.name == "category":
+            categories = pandas.Index([value for value in values if value == value], dtype.categories.dtype)
+            typed[at] = pandas.Categorical(columns[at], categories, ordered=dtype.ordered)
+        else:
+            typed[at] = pandas.Series(columns[at], dtype=float if dtype.kind in "biuf" else object)
+    return pandas.DataFrame(typed).set_axis(rows.columns, axis=1)
+
+
+def _like_frame(rows: Table, columns: dict[int, np.ndarray], labels: dict[int, list[Any]]) -> Table:
+    """For polars and Arrow. A column whose labels are neither text nor plain numbers keeps its real values."""
+    frame, made = nw.from_native(rows, eager_only=True), []
+    for at, (name, dtype) in enumerate(frame.schema.items()):
+        values: Any = columns[at]
+        if at not in labels or dtype.is_numeric():
+            made.append(nw.new_series(name, values.astype(float), backend=frame.implementation))
+        elif all(isinstance(label, str) for label in labels[at]):
+            # On its way to NumPy, a null in an Arrow dictionary turns into some label, so none is tried there.
+            gap = labels[at][0] if frame.implementation.is_pyarrow() and dtype == nw.Categorical else None
+            values = [value if value == value else gap for value in values]
+            dtype = nw.Enum(labels[at]) if dtype == nw.Enum else dtype
+            made.append(nw.new_series(name, values, dtype, backend=frame.implementation))
+    return frame.with_columns(made).to_native()

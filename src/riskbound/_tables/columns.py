@@ -4,51 +4,70 @@ import datetime
 import decimal
 import numbers
 import reprlib
-from collections.abc import Hashable
-from typing import Any, Literal, Protocol
+from collections.abc import Callable, Hashable
+from typing import Any, Literal
 
 import narwhals as nw
 import numpy as np
 from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
-from scipy import sparse
 
 from riskbound._tables.frames import Name
 from riskbound._tables.labels import as_codes, read_number
+from riskbound._tables.sparse import is_sparse
 from riskbound._tables.vectors import is_absent
 from riskbound._types import Floats, Indices, Table
 
 Kind = Literal["number", "time", "category", "text", "object"]
 NUMBERS = (numbers.Real, np.bool_, decimal.Decimal)
 TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+_TYPES: dict[Kind, Any] = {"time": TIMES, "number": NUMBERS, "text": str}
 _NUMPY_KINDS: dict[str, Kind] = {
     **dict.fromkeys("biuf", "number"),
     **dict.fromkeys("mM", "time"),
     **dict.fromkeys("UST", "text"),
 }
-_PANDAS_KINDS: dict[str, Kind] = {"category": "category", "str": "text", "string": "text"}
-_FRAME_KINDS: dict[str, Kind] = {
+_NAMED_KINDS: dict[str, Kind] = {
     "Boolean": "number",
     **dict.fromkeys(["Datetime", "Date", "Duration"], "time"),
-    **dict.fromkeys(["Categorical", "Enum"], "category"),
-    "String": "text",
+    **dict.fromkeys(["category", "Categorical", "Enum"], "category"),
+    **dict.fromkeys(["str", "string", "String"], "text"),
 }
 
 
-class Column(Protocol):
-    @property
-    def kind(self) -> Kind: ...
+class Column:
+    """Each form of its values is worked out once, however many models ask for it."""
+
+    def __init__(self, values: Any) -> None:
+        self.values, self.kind = values, kind_of(values.dtype)
+        self._as_numbers: np.ndarray | None = None
+        self._as_labels: tuple[list[Any], Indices] | None = None
 
     def numbers(self) -> np.ndarray:
         """The values of a "number" or "time" column, with NaN where missing and times in seconds."""
+        if self._as_numbers is None:
+            self._as_numbers = self._numbers()
+        return self._as_numbers
 
     def factorize(self) -> tuple[list[Any], Indices]:
         """Labels, and each row's place among them. A missing value has the label None or the place -1."""
+        self._as_labels = self._as_labels or self._factorize()
+        return self._as_labels
+
+    def _numbers(self) -> np.ndarray:
+        return _seconds(self.values) if self.kind == "time" else self.values
+
+    def _factorize(self) -> tuple[list[Any], Indices]:
+        try:
+            return as_codes(self.values, "X")
+        except TypeError:  # lists and the like cannot be hashed, and are never labels
+            hashable = (item if isinstance(item, Hashable) else object for item in self.values)
+            return as_codes(np.fromiter(hashable, dtype=object), "X")
 
 
 def columns_of(X: Table) -> list[Column]:
     """The columns of a frame or a 2-D array."""
     if isinstance(X, np.ndarray):
-        return [_ArrayColumn(values) for values in X.T]
+        return [Column(values) for values in X.T]
     if is_pandas_dataframe(X):
         return [_PandasColumn(series) for _, series in X.items()]
     return [_FrameColumn(series) for series in nw.from_native(X, eager_only=True).iter_columns()]
@@ -56,31 +75,52 @@ def columns_of(X: Table) -> list[Column]:
 
 def column_of(X: Table, position: int) -> Column:
     if isinstance(X, np.ndarray):
-        return _ArrayColumn(X[:, position])
-    if sparse.issparse(X):
-        return _ArrayColumn(X[:, [position]].toarray()[:, 0])
+        return Column(X[:, position])
+    if is_sparse(X):
+        return Column(X[:, [position]].toarray()[:, 0])
     if is_pandas_dataframe(X):
         return _PandasColumn(X.iloc[:, position])
     return _FrameColumn(nw.from_native(X, eager_only=True)[:, position])
 
 
-def kinds_of(X: Table, *, of_labels: bool = False) -> list[Kind]:
-    """From the dtypes alone. With `of_labels`, a categorical column has the kind of its labels."""
+def dtypes_of(X: Table) -> list[Any]:
+    """Of a frame or a 2-D array. Reading them is far quicker than taking out each column."""
     if isinstance(X, np.ndarray):
-        return [_NUMPY_KINDS.get(X.dtype.kind, "object")] * X.shape[1]
-    if is_pandas_dataframe(X):  # far quicker than taking out each column
-        dtypes = X.dtypes.tolist()
-        kinds = list(map(_pandas_kind, dtypes))
-        if of_labels and "category" in kinds:
-            return [
-                _pandas_kind(dtype.categories.dtype) if kind == "category" else kind
-                for kind, dtype in zip(kinds, dtypes, strict=True)
-            ]
-        return kinds
-    dtypes = X.dtypes if is_polars_dataframe(X) else nw.from_native(X, eager_only=True).schema.dtypes()
-    kinds = list(map(_frame_kind, dtypes))
-    labels: Kind = "text" if is_polars_dataframe(X) else "object"
-    return [labels if kind == "category" else kind for kind in kinds] if of_labels else kinds
+        return [X.dtype] * X.shape[1]
+    if is_pandas_dataframe(X):
+        return X.dtypes.tolist()
+    return X.dtypes if is_polars_dataframe(X) else nw.from_native(X, eager_only=True).schema.dtypes()
+
+
+def kind_of(dtype: Any) -> Kind:
+    """polars and narwhals agree on the names of their dtypes."""
+    if hasattr(dtype, "kind"):
+        return _NUMPY_KINDS.get(dtype.kind) or _NAMED_KINDS.get(dtype.name, "object")
+    return "number" if dtype.is_numeric() else _NAMED_KINDS.get(type(dtype).__name__, "object")
+
+
+def kind_of_labels(dtype: Any) -> Kind:
+    """As `kind_of`, but for pandas' categories it is the kind of their labels."""
+    return kind_of(dtype.categories.dtype if getattr(dtype, "name", None) == "category" else dtype)
+
+
+def kinds_of(X: Table) -> list[Kind]:
+    return list(map(kind_of, dtypes_of(X)))
+
+
+def plain_numbers(X: Table, dtypes: Callable[[], list[Any]]) -> np.ndarray | None:
+    """A table of nothing but numbers as float32 or float64, in one step and without a copy where possible."""
+    if is_pandas_dataframe(X):
+        types = set(dtypes())
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in types):
+            X = X.to_numpy(np.float32 if types == {np.dtype(np.float32)} else np.float64)
+    elif is_polars_dataframe(X) and all(dtype.is_float() or dtype.is_integer() for dtype in set(dtypes())):
+        X = X.to_numpy()
+    if not isinstance(X, np.ndarray) or X.dtype.kind not in "biufc":
+        return None
+    if X.dtype.kind == "c":
+        raise ValueError("Complex data not supported: X must hold real numbers.")
+    return X if X.dtype in (np.float32, np.float64) and X.flags.aligned else X.astype(np.float64)
 
 
 def content_of(column: Column) -> Kind | None:
@@ -89,15 +129,10 @@ def content_of(column: Column) -> Kind | None:
         return None if np.isnan(column.numbers()).all() else column.kind
     labels, places = column.factorize()
     present = [labels[place] for place in np.unique(places) if place >= 0 and labels[place] is not None]
-    contents: dict[Kind, Any] = {"time": TIMES, "number": NUMBERS, "text": str}
-    return next(
-        (
-            kind
-            for kind, types in contents.items()
-            if present and all(isinstance(label, types) for label in present)
-        ),
-        None,
-    )
+    for kind, types in _TYPES.items():
+        if present and all(isinstance(label, types) for label in present):
+            return kind
+    return None
 
 
 def as_number(value: Any) -> float:
@@ -130,89 +165,50 @@ def as_seconds(value: Any) -> float:
     return float(_seconds(np.array(value, dtype="m8[us]" if is_duration else "M8[us]")))
 
 
-def _pandas_kind(dtype: Any) -> Kind:
-    return _NUMPY_KINDS.get(dtype.kind) or _PANDAS_KINDS.get(dtype.name, "object")
-
-
 def _seconds(times: np.ndarray) -> Floats:
     """Counted in whole microseconds first, so that the unit of storage changes nothing."""
     microseconds = times.astype(f"{times.dtype.kind}8[us]").astype(np.int64)
     return np.where(np.isnat(times), np.nan, microseconds / 1e6)
 
 
-class _ArrayColumn:
-    def __init__(self, values: np.ndarray) -> None:
-        self.values = values
-
-    @property
-    def kind(self) -> Kind:
-        return _NUMPY_KINDS.get(self.values.dtype.kind, "object")
-
-    def numbers(self) -> np.ndarray:
-        return _seconds(self.values) if self.kind == "time" else self.values
-
-    def factorize(self) -> tuple[list[Any], Indices]:
-        try:
-            return as_codes(self.values, "X")
-        except TypeError:  # lists and the like cannot be hashed, and are never labels
-            hashable = (item if isinstance(item, Hashable) else object for item in self.values)
-            return as_codes(np.fromiter(hashable, dtype=object), "X")
-
-
-class _PandasColumn:
-    def __init__(self, series: Any) -> None:
-        self.series = series
-
-    @property
-    def kind(self) -> Kind:
-        return _pandas_kind(self.series.dtype)
-
-    def numbers(self) -> np.ndarray:
-        if isinstance(self.series.dtype, np.dtype):
-            return _ArrayColumn(self.series.to_numpy()).numbers()
+class _PandasColumn(Column):
+    def _numbers(self) -> np.ndarray:
+        if isinstance(self.values.dtype, np.dtype):
+            return Column(self.values.to_numpy()).numbers()
         if self.kind == "time":
-            present, times = self.series.notna().to_numpy(), self.series.dropna()
+            present, times = self.values.notna().to_numpy(), self.values.dropna()
             seconds = np.full(len(present), np.nan)
             seconds[present] = _seconds(times.to_numpy(f"{times.dtype.kind}8[us]"))
             return seconds
-        return self.series.to_numpy(np.float64, na_value=np.nan)
+        return self.values.to_numpy(np.float64, na_value=np.nan)
 
-    def factorize(self) -> tuple[list[Any], Indices]:
+    def _factorize(self) -> tuple[list[Any], Indices]:
         if self.kind == "category":
-            return self.series.array.categories.tolist(), self.series.array.codes
+            return self.values.array.categories.tolist(), self.values.array.codes
         try:
-            places, labels = self.series.factorize()
+            places, labels = self.values.factorize()
         except (TypeError, NotImplementedError):
-            return _ArrayColumn(self.series.to_numpy(object)).factorize()
+            return Column(self.values.to_numpy(object)).factorize()
         return labels.tolist(), places
 
 
-def _frame_kind(dtype: Any) -> Kind:
-    """By name, which polars and narwhals agree on."""
-    return "number" if dtype.is_numeric() else _FRAME_KINDS.get(type(dtype).__name__, "object")
-
-
-class _FrameColumn:
+class _FrameColumn(Column):
     """A column of polars, Arrow or any other library that narwhals knows."""
 
-    def __init__(self, series: nw.Series[Any]) -> None:
-        self.series = series
-        self.kind = _frame_kind(series.dtype)
-
-    def numbers(self) -> np.ndarray:
+    def _numbers(self) -> np.ndarray:
         if self.kind == "time":
-            return _seconds(self.series.to_numpy())
-        return self.series.cast(nw.Float64).to_numpy()
+            return _seconds(self.values.to_numpy())
+        return self.values.cast(nw.Float64).to_numpy()
 
-    def factorize(self) -> tuple[list[Any], Indices]:
-        if self.kind in ("category", "text") and self.series.implementation.is_polars():
-            text = self.series.cast(nw.String)
+    def _factorize(self) -> tuple[list[Any], Indices]:
+        if self.kind in ("category", "text") and self.values.implementation.is_polars():
+            text = self.values.cast(nw.String)
             labels = text.drop_nulls().unique().to_list()
             places = text.replace_strict(labels, range(len(labels)), return_dtype=nw.Int64)
             return labels, places.cast(nw.Int64).fill_null(-1).to_numpy()
-        if self.kind in ("category", "text") and self.series.implementation.is_pyarrow():
-            coded = self.series.to_native().dictionary_encode().combine_chunks()
+        if self.kind in ("category", "text") and self.values.implementation.is_pyarrow():
+            coded = self.values.to_native().dictionary_encode().combine_chunks()
             return coded.dictionary.to_pylist(), coded.indices.cast("int64").fill_null(-1).to_numpy()
-        if self.series.dtype.is_integer() and not self.series.null_count():
-            return _ArrayColumn(self.series.to_numpy()).factorize()
-        return _ArrayColumn(np.fromiter(self.series.to_list(), dtype=object)).factorize()
+        if self.values.dtype.is_integer() and not self.values.null_count():
+            return Column(self.values.to_numpy()).factorize()
+        return Column(np.fromiter(self.values.to_list(), dtype=object)).factorize()

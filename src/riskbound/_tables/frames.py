@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import narwhals as nw
 import numpy as np
 from narwhals.dependencies import (
+    get_pandas,
     get_pyarrow,
     is_into_dataframe,
     is_pandas_dataframe,
@@ -42,6 +43,20 @@ def as_table(X: Table) -> Table:
     return table
 
 
+def as_grid(X: Table) -> Table:
+    """A table as a frame, a sparse matrix or a 2-D array. A document or a record is a row of one column."""
+    if count_columns(X) is not None and len(X.shape) == 2:
+        return X
+    array = np.fromiter(X, dtype=object) if isinstance(X, list | tuple) else np.asarray(X)
+    return array.reshape(len(array), np.prod(array.shape[1:], dtype=int))
+
+
+def count_columns(X: Table) -> int | None:
+    """None for documents and records."""
+    shape: Sequence[int] = getattr(X, "shape", ())
+    return shape[1] if len(shape) > 1 else None
+
+
 def count_rows(X: Table) -> int:
     return X.shape[0] if hasattr(X, "shape") else len(X)
 
@@ -69,31 +84,28 @@ def take_columns(X: Table, positions: Sequence[int]) -> Table:
     return X[:, list(positions)]
 
 
-def select_columns(X: Table, names: Sequence[Name]) -> Table:
-    return (
-        X[list(names)]
-        if is_pandas_dataframe(X)
-        else nw.from_native(X, eager_only=True).select(names).to_native()
-    )
-
-
 def column_names(X: Table) -> tuple[Name, ...] | None:
     """A frame's column names, or None for any other table."""
+    if isinstance(X, np.ndarray):
+        return None
     if is_pandas_dataframe(X):
         return tuple(X.columns.tolist())
     if is_polars_dataframe(X):
         return tuple(X.columns)
-    if not isinstance(X, np.ndarray) and is_into_dataframe(X):
-        return tuple(nw.from_native(X, eager_only=True).columns)
-    return None
+    return tuple(nw.from_native(X, eager_only=True).columns) if is_into_dataframe(X) else None
 
 
-def position_of(X: Table, column: Name) -> int:
-    """The place of a frame's column, by name. An array's columns go by their place."""
-    names = column_names(X) or range(X.shape[1] if len(getattr(X, "shape", ())) == 2 else 0)
+def names_of(X: Table) -> Sequence[Name]:
+    """An array's columns go by their position."""
+    return column_names(X) or range(count_columns(X) or 0)
+
+
+def position_of(names: Sequence[Name], column: Name, option: str) -> int:
     if column not in names:
-        raise ValueError(f"X has no column {column!r}. Name a column of a frame, or an array's by position.")
-    return names.index(column)  # type: ignore[arg-type]
+        raise ValueError(
+            f"X has no column {column!r}. For {option}, name a column of a frame, or an array's by position."
+        )
+    return names.index(column)
 
 
 def with_numbers(X: Table, columns: Mapping[int, Floats]) -> Table:
@@ -118,3 +130,34 @@ def with_numbers(X: Table, columns: Mapping[int, Floats]) -> Table:
         new = nw.new_series(old.name, numbers, backend=frame.implementation)
         frame = frame.with_columns(nw.when(~old.is_null()).then(new).alias(old.name))
     return frame.to_native()
+
+
+def frame_like(X: Table, columns: dict[str, np.ndarray]) -> Table:
+    """New columns for X's rows, in its own kind of frame and with its index."""
+    if is_pandas_dataframe(X):
+        return get_pandas().DataFrame(columns, index=X.index, copy=False)
+    return nw.from_dict(columns, backend=nw.get_native_namespace(X)).to_native()
+
+
+def same_table(first: Table, second: Table) -> bool:
+    if type(first) is not type(second):
+        return False
+    if sparse.issparse(first):
+        return first.shape == second.shape and not (first != second).nnz
+    if is_pandas_dataframe(first):
+        return first.reset_index(drop=True).equals(second.reset_index(drop=True))
+    if hasattr(first, "equals"):
+        return first.equals(second)
+    return np.array_equal(
+        first, second, equal_nan=np.asarray(first).dtype.kind == "f" == np.asarray(second).dtype.kind
+    )
+
+
+def sample_of(size: int, most: int, rng: np.random.Generator) -> Indices:
+    """The places of all rows, or of `most` random ones, in their order."""
+    return np.arange(size) if size <= most else np.sort(rng.choice(size, most, replace=False))
+
+
+def evenly_spaced(size: int, most: int) -> Indices:
+    """The places of at most that many rows, from the first to the last."""
+    return np.linspace(0, size - 1, min(size, most)).astype(np.intp)

@@ -25,15 +25,9 @@ Segments: TypeAlias = dict[Any, Indices]
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _MICROSECOND = datetime.timedelta(microseconds=1)
 _PLAIN_TYPES = frozenset({str, int, float, bool, type(None)})
-_CLOCK = re.compile(
-    r"(?:(-?\d{1,6}) days?,? \+?)?(\d\d?):(\d\d):(\d\d(?:\.\d+)?)"
-)  # as Python and pandas write it
+# As Python and pandas write it.
+_CLOCK = re.compile(r"(?:(-?\d{1,6}) days?,? \+?)?(\d\d?):(\d\d):(\d\d(?:\.\d+)?)")
 _COUNT = re.compile(r"(-?\d+) (days|hours|minutes|(?:milli|micro|nano)?seconds)")  # as NumPy writes it
-_UNITS = {"days": "D", "hours": "h", "minutes": "m", "seconds": "s"} | {
-    "milliseconds": "ms",
-    "microseconds": "us",
-    "nanoseconds": "ns",
-}
 
 
 def as_label(value: Any) -> Label:
@@ -57,10 +51,8 @@ class LabelIndex:
 
     def add(self, label: Any) -> int:
         """Gives a label that was not found the next place."""
-        place = self._places[_identity(label)] = len(self._places)
-        if isinstance(label, str) and "_places_of_text" in vars(self):
-            self._places_of_text[_spelled_by(label)] = place
-        return place
+        vars(self).pop("_places_of_text", None)
+        return self._places.setdefault(_identity(label), len(self._places))
 
     def find(self, label: Any) -> int:
         """Its place, or −1."""
@@ -123,9 +115,8 @@ def split_rows(values: ArrayLike, length: int, name: str = "by") -> Segments:
 
 
 def rows_of(labels: Sequence[Any], codes: Indices) -> Segments:
-    order = np.argsort(
-        codes.astype(np.min_scalar_type(len(labels))), kind="stable"
-    )  # small keys sort by radix
+    # Small keys sort by radix.
+    order = np.argsort(codes.astype(np.min_scalar_type(len(labels))), kind="stable")
     return dict(zip(labels, np.split(order, np.cumsum(np.bincount(codes))[:-1]), strict=bool(labels)))
 
 
@@ -179,12 +170,13 @@ def _spelled_by(text: str) -> Hashable:
     return None
 
 
-def _read_duration(text: str) -> datetime.timedelta | np.timedelta64 | None:
+def _read_duration(text: str) -> datetime.timedelta | None:
     if found := _CLOCK.fullmatch(text):
         days, hours, minutes, seconds = map(float, found.groups("0"))
         return datetime.timedelta(days, seconds, minutes=minutes, hours=hours)
-    found = _COUNT.fullmatch(text)
-    return np.timedelta64(int(found[1]), _UNITS[found[2]]) if found else None  # type: ignore[call-overload]
+    if (found := _COUNT.fullmatch(text)) and found[2] == "nanoseconds":
+        return datetime.timedelta(microseconds=int(found[1]) // 1000)
+    return datetime.timedelta(**{found[2]: int(found[1])}) if found else None
 
 
 def _unique(array: np.ndarray) -> tuple[np.ndarray, Indices, Indices]:

@@ -1,167 +1,147 @@
-"""The rows being scored, a chunk of a table or a single row, behind one interface."""
+"""The rows being scored, and how a long table is scored a chunk at a time."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from riskbound._format.registry import stored_name
-from riskbound._models.base import Members
-from riskbound._stats.tolerances import CustomBand, Tolerance
-from riskbound._tables.columns import column_of
-from riskbound._tables.frames import count_rows, take_rows
-from riskbound._tables.schema import Schema
+from riskbound._tables.columns import (
+    Column,
+    Kind,
+    column_of,
+    columns_of,
+    content_of,
+    dtypes_of,
+    kind_of,
+    plain_numbers,
+)
+from riskbound._tables.frames import as_grid, as_table, column_names, count_rows, take_columns, take_rows
+from riskbound._tables.sparse import is_sparse
 from riskbound._tables.vectors import require_aligned
-from riskbound._transforms.features import Features
-from riskbound._types import Floats, Indices, Table
-from riskbound._validation import require_finite
+from riskbound._types import Indices, Table
 
 MOST_ROWS = 1 << 16
-_FEWEST_ROWS = 16
-_PREDICTION = "The model's prediction"
+_FLOAT = np.dtype(float)
+
+Result = TypeVar("Result")
 
 
-class Rows(Protocol):
+class Rows:
+    """A chunk of a table or a single row. What is read from them is kept, so that all models share one conversion."""
+
+    __slots__ = ("_read", "labelled", "size", "span")
+    _read: dict[Hashable, Any]
+    labelled: bool
+    """Whether categories come as labels, as in a frame, where an array may hold their codes."""
+    size: int
+    span: slice
+    """Their place in the whole table."""
+
     @property
     def table(self) -> Table:
-        """The rows as the user's own functions expect them."""
+        """The rows as the user's own models and functions expect them."""
+        raise NotImplementedError
 
-    @property
-    def span(self) -> slice:
-        """Their place in the whole table."""
-
-    def predict(self, members: Members) -> Floats:
-        """Finite (rows, members) predictions."""
-
-    def encode(self, features: Features) -> np.ndarray: ...
+    def select(self, positions: tuple[int, ...], schema: Any = None) -> "Rows":
+        """Some of the columns. A single row needs their `schema` to make a table of itself."""
+        raise NotImplementedError
 
     def factorize(self, position: int) -> tuple[list[Any], Indices]:
         """A column's labels, and each row's place among them."""
+        raise NotImplementedError
+
+    def holds_integers(self) -> bool:
+        """Whether the rows are an array of them."""
+        raise NotImplementedError
+
+    def once(self, key: Hashable, read: Callable[[Self], Result]) -> Result:
+        if key not in self._read:
+            self._read[key] = read(self)
+        return self._read[key]
+
+    def ask(self, function: Callable[[Table], Any], name: str) -> Any:
+        """What the user's function says of the rows. It is never asked about none."""
+        values = function(self.table) if self.size else ()
+        require_aligned(X=self.table, **{f"{name}(X)": values})
+        return values
 
 
-class Chunk:
-    __slots__ = ("span", "table")
+class Chunk(Rows):
+    __slots__ = ("_table", "names")
 
-    def __init__(self, table: Table, span: slice) -> None:
-        self.table, self.span = table, span
-
-    def predict(self, members: Members) -> Floats:
-        if self.span.start == self.span.stop and not _is_stored(members):
-            return np.empty((0, members.size))
-        return require_finite(members.predict(self.table), _PREDICTION, self.span.start)
-
-    def encode(self, features: Features) -> np.ndarray:
-        return features.matrix(self.table)
-
-    def factorize(self, position: int) -> tuple[list[Any], Indices]:
-        labels, places = column_of(self.table, position).factorize()
-        return [*labels, None], places
-
-
-class OneRow:
-    """Builds no table unless something asks for one."""
-
-    __slots__ = ("labelled", "schema", "values")
-    span = slice(0, 1)
-
-    def __init__(self, row: Any, schema: Schema) -> None:
-        self.values, self.labelled = schema.values_of(row)
-        self.schema = schema
+    def __init__(self, X: Table, start: int = 0) -> None:
+        if (
+            type(X) is np.ndarray and X.ndim == 2 and X.dtype is _FLOAT and X.flags.aligned
+        ):  # as helper models get
+            self._table, self._read, self.size, self.names = X, {"grid": X, "numbers": X}, len(X), None
+        else:
+            self._table, self._read = as_table(X), {}
+            self.size, self.names = count_rows(self._table), column_names(self._table)
+        self.span, self.labelled = slice(start, start + self.size), self.names is not None
 
     @property
     def table(self) -> Table:
-        return self.schema.table_of(self.values, self.labelled)
+        return self._table
 
-    def predict(self, members: Members) -> Floats:
-        return require_finite(
-            members.predict_row(
-                self.values,
-                self.schema
-                if self.labelled or not self.schema.positional
-                else Schema(None, self.schema.width),
-            ),
-            _PREDICTION,
-        )
+    def dtypes(self) -> list[Any]:
+        return self.once("dtypes", lambda rows: dtypes_of(rows.grid()))
 
-    def encode(self, features: Features) -> np.ndarray:
-        return (
-            features.matrix(self.table)
-            if self.schema.width is None
-            else features.row(self.values, self.schema.names)
-        )
+    def grid(self) -> Table:
+        """A frame or a 2-D array."""
+        return self.once("grid", _dense_grid)
+
+    def numbers(self) -> np.ndarray | None:
+        """All columns as a float32 or float64 array, if they all hold numbers. It may share the table's memory."""
+        return self.once("numbers", lambda rows: plain_numbers(rows.grid(), rows.dtypes))
+
+    def columns(self) -> list[Column]:
+        return self.once("columns", lambda rows: columns_of(rows.grid()))
+
+    def contents(self) -> tuple[Kind | None, ...]:
+        """The `content_of` each column."""
+        if (numbers := self.numbers()) is None:
+            return tuple(map(content_of, self.columns()))
+        return tuple(None if empty else "number" for empty in np.isnan(numbers).all(axis=0).tolist())
+
+    def select(self, positions: tuple[int, ...], schema: Any = None) -> "Chunk":
+        def selected(rows: Chunk) -> Chunk:
+            chunk = Chunk(take_columns(rows.table, positions), rows.span.start)
+            if rows.labelled and {kind_of(dtype) for dtype in rows.dtypes()} != {"number"}:
+                chunk._read["columns"] = [rows.columns()[position] for position in positions]
+            return chunk
+
+        return self.once(positions, selected)
 
     def factorize(self, position: int) -> tuple[list[Any], Indices]:
-        value = self.values[position]
-        return [value if isinstance(value, Hashable) else object], np.zeros(1, np.intp)
+        column = self.columns()[position] if "columns" in self._read else column_of(self._table, position)
+        labels, places = column.factorize()
+        return [*labels, None], places
+
+    def holds_integers(self) -> bool:
+        return not self.labelled and getattr(self._table, "dtype", np.dtype(float)).kind in "iu"
+
+    def split(self, size: int) -> Iterator["Chunk"]:
+        """At least one chunk, so that an empty table gives results of the right shape."""
+        if self.size <= size:
+            return iter([self])
+        return (Chunk(take_rows(self._table, slice(at, at + size)), at) for at in range(0, self.size, size))
+
+    def stream(
+        self, size: int, score: Callable[[Rows], Sequence[np.ndarray]], out: Sequence[np.ndarray] = ()
+    ) -> Sequence[np.ndarray]:
+        """Score `size` rows at a time, into `out` if given. Memory is that of the result and one chunk."""
+        if self.size <= size and not out:
+            return score(self)
+        for chunk in self.split(size):
+            results = score(chunk)
+            out = out or [np.empty((self.size, *result.shape[1:]), result.dtype) for result in results]
+            for column, result in zip(out, results, strict=True):
+                column[chunk.span] = result
+        return out
+
+    def stream_one(self, size: int, score: Callable[[Rows], np.ndarray]) -> np.ndarray:
+        return self.stream(size, lambda rows: (score(rows),))[0]
 
 
-def rows_per_chunk(members: Members, width: int | None = None) -> int:
-    """How many rows to score at once, where each takes `width` numbers, by default one for each member."""
-    return max(_FEWEST_ROWS, min(MOST_ROWS, members.chunk_cells // max(members.size, width or 0)))
-
-
-def whole(X: Table) -> Chunk:
-    return Chunk(X, slice(0, count_rows(X)))
-
-
-def chunks(X: Table, size: int) -> Iterator[Chunk]:
-    """At least one chunk, so that an empty table gives results of the right shape."""
-    total = count_rows(X)
-    if total <= size:
-        yield whole(X)
-        return
-    for start in range(0, total, size):
-        span = slice(start, min(start + size, total))
-        yield Chunk(take_rows(X, span), span)
-
-
-def stream(
-    X: Table,
-    size: int,
-    score: Callable[[Rows], Sequence[np.ndarray]],
-    out: Sequence[np.ndarray] | None = None,
-) -> Sequence[np.ndarray]:
-    """Score X a chunk at a time, into `out` if given. Memory is that of the result and one chunk."""
-    total = count_rows(X)
-    for chunk in chunks(X, size):
-        results = score(chunk)
-        if out is None:
-            if total <= size:
-                return results
-            out = [np.empty((total, *result.shape[1:]), result.dtype) for result in results]
-        for column, result in zip(out, results, strict=True):
-            column[chunk.span] = result
-    assert out is not None
-    return out
-
-
-def stream_one(X: Table, size: int, score: Callable[[Rows], np.ndarray]) -> np.ndarray:
-    return stream(X, size, lambda rows: (score(rows),))[0]
-
-
-def predict_helper(members: Members, inputs: np.ndarray) -> Floats:
-    """Predictions of our own helper models, whose inputs are already a matrix."""
-    return members.predict(inputs) if len(inputs) or _is_stored(members) else np.empty((0, members.size))
-
-
-def call_user(function: Callable[[Table], Any], rows: Rows, name: str) -> tuple[Any, int]:
-    """What the user's function says of the rows, and how many there are. It is never asked about none."""
-    if not (size := rows.span.stop - rows.span.start):
-        return (), 0
-    values = function(table := rows.table)
-    require_aligned(X=table, **{f"{name}(X)": values})
-    return values, size
-
-
-def band_of(tolerance: Tolerance, rows: Rows, prediction: Floats) -> tuple[Floats, Floats]:
-    if not isinstance(tolerance, CustomBand):
-        return tolerance.band(prediction)
-    return tolerance.band(prediction, rows.table) if len(prediction) else (prediction, prediction)
-
-
-def _is_stored(members: Members) -> bool:
-    """The user's own models refuse an empty table."""
-    groups = getattr(members, "groups", None) or [getattr(members, "inner", None)]
-    return bool(stored_name(type(members))) and all(
-        _is_stored(group) for group in groups if group is not None
-    )
+def _dense_grid(rows: Chunk) -> Table:
+    return rows.table.toarray() if is_sparse(rows.table) else as_grid(rows.table)

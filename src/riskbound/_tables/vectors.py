@@ -5,7 +5,7 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
-from narwhals.dependencies import get_pandas, is_into_dataframe
+from narwhals.dependencies import is_into_dataframe
 
 from riskbound._types import Flags
 
@@ -47,9 +47,7 @@ def is_missing(objects: np.ndarray) -> Flags:
 
 def require_aligned(**arguments: Any) -> None:
     """Rows are paired by position. Two pandas indexes with the same labels in another order contradict that."""
-    if (pandas := get_pandas()) is None:
-        return
-    indexed = [item for item in arguments.items() if isinstance(item[1], pandas.Series | pandas.DataFrame)]
+    indexed = [item for item in arguments.items() if hasattr(item[1], "iloc") and hasattr(item[1], "reindex")]
     for (name, first), (other_name, second) in itertools.combinations(indexed, 2):
         if _is_reordering(first.index, second.index):
             raise ValueError(

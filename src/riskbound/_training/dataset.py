@@ -6,9 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from riskbound._tables.frames import copy_table, take_rows
+from riskbound._tables.frames import copy_table, count_rows, take_rows
+from riskbound._tables.vectors import require_aligned
 from riskbound._types import Floats, Indices, Table
+from riskbound._validation import as_finite, as_groups
+
+_LARGEST_LABEL = 1e100
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +23,25 @@ class Dataset:
     groups: Indices | None = None
     """Codes into `group_ids`."""
     group_ids: np.ndarray | None = None
+    labelled: bool = True
+    """Otherwise y is all zero."""
+
+    @classmethod
+    def read(cls, X: Table, y: ArrayLike | None, groups: ArrayLike | None) -> "Dataset":
+        """The user's arguments, checked. The rows are not copied."""
+        require_aligned(X=X, y=y, groups=groups)
+        size = count_rows(X)
+        labels = np.zeros(size) if y is None else as_finite(y, "y", size)
+        if size == 0:
+            raise ValueError("X has no rows (0 samples). Give labelled rows to train or calibrate on.")
+        largest = max(labels.max(), -labels.min())
+        if largest and not 1 / _LARGEST_LABEL <= largest <= _LARGEST_LABEL:
+            raise ValueError(
+                f"The largest label has a size of {largest:.3g}, so squared errors would leave the range of floats. "
+                "Rescale y so that it lies between 1e-100 and 1e100."
+            )
+        ids, codes = (None, None) if groups is None else as_groups(groups, size)
+        return cls(X, labels, codes, ids, y is not None)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -25,7 +49,7 @@ class Dataset:
     def take(self, rows: Indices) -> "Dataset":
         """A copy of some rows."""
         groups = None if self.groups is None else self.groups[rows]
-        return Dataset(take_rows(self.X, rows), self.y[rows], groups, self.group_ids)
+        return replace(self, X=take_rows(self.X, rows), y=self.y[rows], groups=groups)
 
     def copy(self) -> "Dataset":
         """Rows that the user's later changes to their arrays cannot reach."""

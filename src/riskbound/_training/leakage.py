@@ -7,10 +7,10 @@ from scipy.special import bdtrc
 
 from riskbound._tables.frames import take_rows
 from riskbound._tables.labels import LabelIndex
-from riskbound._tables.rows import Rows, stream_one
+from riskbound._tables.rows import Chunk, Rows
 from riskbound._training.dataset import Dataset
 from riskbound._transforms.features import Features
-from riskbound._types import Array, Floats, Table
+from riskbound._types import Array, Table
 
 _FALSE_ALARM = 1e-7
 _LEARNING_ROWS = 10_000
@@ -28,7 +28,8 @@ class TrainingRecord:
         self._labelled_rows = _mix(self._rows, data.y)
         self._groups = LabelIndex(() if (ids := data.ids()) is None else set(ids))
 
-    def require_fresh(self, X: Table, y: Floats | None, group_ids: np.ndarray | None) -> None:
+    def require_fresh(self, data: Dataset) -> None:
+        group_ids = data.ids()
         if shared := [
             group for group in set(() if group_ids is None else group_ids) if self._groups.find(group) >= 0
         ]:
@@ -36,16 +37,20 @@ class TrainingRecord:
                 f"{len(shared)} of these groups, such as {shared[0]!r}, are ones that fit trained on. "
                 f"{_REMEDY}"
             )
-        rows = self._hash(X)
-        if _too_alike(self._rows, rows) if y is None else _too_alike(self._labelled_rows, _mix(rows, y)):
+        rows = self._hash(data.X)
+        if (
+            _too_alike(self._labelled_rows, _mix(rows, data.y))
+            if data.labelled
+            else _too_alike(self._rows, rows)
+        ):
             raise ValueError(f"These rows include ones that fit trained on. {_REMEDY}")
 
     def _hash(self, X: Table) -> Hashes:
         def hash_chunk(rows: Rows) -> Hashes:
-            matrix = rows.encode(self._features)
+            matrix = self._features(rows)
             return functools.reduce(_mix, matrix.T, np.zeros(len(matrix), np.uint64))
 
-        return stream_one(X, _LEARNING_ROWS, hash_chunk)
+        return Chunk(X).stream_one(_LEARNING_ROWS, hash_chunk)
 
 
 def _mix(hashes: Hashes, values: np.ndarray) -> Hashes:

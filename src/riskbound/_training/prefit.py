@@ -15,18 +15,14 @@ from riskbound._tables.schema import Schema
 from riskbound._types import Model, Table
 
 
-def is_fitted(model: Model) -> bool:
-    return adapter_of(model).is_fitted()
-
-
 def own_copy(model: Model, name: str = "estimator") -> Model:
     """A fitted model that the user's later refits cannot change."""
     require_regressor(model)
-    if not is_fitted(model):
+    adapter = adapter_of(model)
+    if not adapter.is_fitted():
         raise NotFittedError(
             f"{name} is not fitted, and calibrate trains nothing. Fit it first, or call fit."
         )
-    adapter = adapter_of(model)
     if adapter.final_step().trained_with_offset():
         raise ValueError(f"{name} was trained with an offset for each row. {OFFSET_REMEDY}")
     try:
@@ -53,7 +49,7 @@ def needed_columns(X: Table, models: Iterable[Model], readers: Iterable[Any]) ->
         elif isinstance(reader, str | int) and reader in names:
             wanted.append(reader)
     kept = tuple(dict.fromkeys(wanted))
-    return Schema(kept, len(kept)).match(X)
+    return Schema(kept, len(kept)).match(X).table
 
 
 def fuse_on_own_columns(model: Model, X: Table) -> Members:
@@ -77,7 +73,7 @@ def _known_names(model: Model, names: tuple[Name, ...]) -> tuple[Name, ...]:
     return tuple(spelling.get(name, name) for name in known)
 
 
-def is_frozen(model: Model) -> bool:
+def is_frozen(model: object) -> bool:
     return adapter_of(model).kind == "FrozenEstimator"
 
 

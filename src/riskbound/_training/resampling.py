@@ -1,28 +1,25 @@
-"""Ensembles in which some member did not see each row: folds, leave-one-out and the bootstrap."""
+"""Resampling plans: folds, leave-one-out and the bootstrap. A row that no member holds out is left out."""
 
 import math
 import numbers
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from sklearn.model_selection import check_cv
 
 from riskbound._adapters.base import seeded_splitter
 from riskbound._adapters.fuse import fuse
-from riskbound._models.base import Members
+from riskbound._kernels.bootstrap import moments
+from riskbound._models.folds import FoldModels
+from riskbound._tables.rows import Chunk
 from riskbound._training.dataset import Dataset
-from riskbound._training.leave_one_out import has_shortcut, leave_one_out
+from riskbound._training.held_out import Ensemble, HeldOut
+from riskbound._training.leave_one_out import leave_one_out
 from riskbound._training.trainer import Sample, Trainer
-from riskbound._types import Bits, Floats, Indices, Model
-
-
-class FoldEnsemble(NamedTuple):
-    models: Sequence[Model]
-    members: Members
-    held_out: Floats
-    """Each row's prediction by the model of its own fold."""
+from riskbound._types import Bits, Indices, LibraryModel, Model
+from riskbound._validation import require_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +27,7 @@ class Folds:
     """Drawn once, so that every model trained on them agrees about which rows it must not see."""
 
     of_row: Indices
+    """The fold that holds each row out, or −1 for none."""
     count: int
     narrowed: dict[int, Indices] = field(default_factory=dict)
     """The training rows of folds that use fewer than all the others."""
@@ -39,8 +37,7 @@ class Folds:
         """From a splitter, or a number of folds: shuffled, or in the rows' order."""
         if not isinstance(cv, numbers.Integral):
             return cls._of_splitter(data, seeded_splitter(cv, rng))
-        if int(cv) < 2:
-            raise ValueError(f"cv is {cv}. Give at least 2 folds, or a splitter.")
+        require_count(cv, "cv", 2)
         data.require_units(int(cv), f"cv={cv}")
         units, count = data.units()
         of_unit = np.arange(count) * int(cv) // count
@@ -53,7 +50,7 @@ class Folds:
 
     @classmethod
     def _of_splitter(cls, data: Dataset, cv: Any) -> "Folds":
-        of_row, times_held, narrowed = np.zeros(len(data), np.intp), np.zeros(len(data), np.intp), {}
+        of_row, times_held, narrowed = np.full(len(data), -1), np.zeros(len(data), np.intp), {}
         units, count = data.units()[0], 0
         for training, held_out in check_cv(cv).split(data.X, data.y, data.ids()):
             training, held_out = np.asarray(training), np.asarray(held_out)
@@ -72,35 +69,47 @@ class Folds:
             if len(training) + len(held_out) != len(data):
                 narrowed[count] = training
             count += 1
-        if (times_held != 1).any():
+        if times_held.max() != 1:
             raise ValueError(
-                f"cv must hold each row out exactly once, but {np.count_nonzero(times_held != 1)} rows are not. "
-                'Use KFold or GroupKFold. For rows in time order, use method="split" with shuffle=False.'
+                f"cv must hold each row out exactly once, or not at all, but some are out {times_held.max()} times. "
+                "Use a splitter such as KFold or GroupKFold."
             )
         return cls(of_row, count, narrowed)
 
     def needs_refits(self, trainer: Trainer) -> bool:
         one_row_each = self.count == len(self.of_row) and np.array_equal(self.of_row, np.arange(self.count))
-        return not (
-            one_row_each and not self.narrowed and not trainer.fit_params and has_shortcut(trainer.estimator)
-        )
+        plain = one_row_each and not self.narrowed and not trainer.fit_params
+        return not (plain and trainer.adapter.leave_one_out_shortcut())
 
-    def train(self, trainer: Trainer, full_model: Model = None, max_refits: float = math.inf) -> FoldEnsemble:
+    def require_every_row(self) -> None:
+        if left_out := np.count_nonzero(self.of_row < 0):
+            raise ValueError(
+                f"cv must hold each row out exactly once for CV+, but {left_out} rows are not. Use KFold or "
+                'GroupKFold. For rows in time order, leave cv out and use method="split" with shuffle=False.'
+            )
+
+    def train(
+        self, trainer: Trainer, full_model: Model | None = None, max_refits: float = math.inf
+    ) -> Ensemble:
         """`full_model`, trained on every row, lets some kinds of model leave one out without refits."""
         data = trainer.data
-        exact = full_model is not None and not self.needs_refits(trainer)
-        if exact and (shortcut := leave_one_out(full_model, data.X, data.y)):
-            return FoldEnsemble(shortcut.models, shortcut.members, shortcut.held_out)
+        if (
+            full_model is not None
+            and not self.needs_refits(trainer)
+            and (found := leave_one_out(full_model, data.X, data.y))
+        ):
+            return found._replace(held=replace(found.held, data=data.copy()))
         self.require_within(max_refits)
-        models, held_out = self.refit(trainer)
-        return FoldEnsemble(models, fuse(models, data.X), held_out)
+        models, held = self.refit(trainer)
+        return Ensemble(models, FoldModels(fuse(models, data.X)), held)
 
-    def refit(self, trainer: Trainer) -> tuple[list[Model], Floats]:
-        """A model for each fold, and each row's prediction by the model that did not see it."""
+    def refit(self, trainer: Trainer) -> tuple[list[LibraryModel], HeldOut]:
+        """A model for each fold, and each held-out row's prediction by the model that did not see it."""
         models, predictions = zip(*trainer.fit(self._samples(), self.count), strict=True)
-        held_out = np.empty(len(self.of_row))
-        held_out[np.argsort(self.of_row, kind="stable")] = np.concatenate(predictions)
-        return list(models), held_out
+        rows = np.flatnonzero(self.of_row >= 0)
+        held_out = np.empty(len(rows))
+        held_out[np.argsort(self.of_row[rows], kind="stable")] = np.concatenate(predictions)
+        return list(models), HeldOut(trainer.data.take(rows), held_out, self.of_row[rows])
 
     def require_within(self, max_refits: float) -> None:
         if self.count > max_refits:
@@ -127,10 +136,8 @@ class Bootstrap:
     _seeds: np.ndarray
 
     def __init__(self, data: Dataset, count: int | None, rng: np.random.Generator) -> None:
-        if count is None:
-            count = max(2, math.isqrt(len(data)))
-        if not isinstance(count, numbers.Integral) or count < 2:
-            raise ValueError(f"n_bootstraps is {count!r}. Give at least 2, or None for the root of the rows.")
+        count = max(2, math.isqrt(len(data))) if count is None else count
+        require_count(count, "n_bootstraps", 2)
         data.require_units(2, "The bootstrap")
         self._units, self._unit_count = data.units()
         self._seeds = rng.integers(2**63, size=count)
@@ -143,9 +150,16 @@ class Bootstrap:
         if len(self.out_of_bag) == 0:
             raise ValueError("No row is out of bag for any member. Raise n_bootstraps, or give more rows.")
 
-    def train(self, trainer: Trainer) -> tuple[list[Model], Members]:
+    def train(self, trainer: Trainer) -> Ensemble:
+        """Each out-of-bag row is a fold, whose model is the mean of the members that did not see it."""
         models = [model for model, _ in trainer.fit(self._samples(), len(self._seeds))]
-        return models, fuse(models, trainer.data.X)
+        members, data = fuse(models, trainer.data.X), trainer.data.take(self.out_of_bag)
+        absent = self.absent[self.out_of_bag]
+        mean, variance = Chunk(data.X).stream(
+            members.chunk_rows(), lambda rows: moments(members(rows), absent[rows.span])
+        )
+        held = HeldOut(data, mean, np.arange(len(data)), uncertainty=variance)
+        return Ensemble(models, FoldModels(members, absent), held)
 
     def _samples(self) -> Iterator[Sample]:
         for seed in self._seeds:

@@ -18,7 +18,7 @@ from riskbound._kernels.threads import thread_count
 from riskbound._tables.frames import as_table, take_rows
 from riskbound._training.dataset import Dataset
 from riskbound._training.process_state import preserving_process_state, thread_pools
-from riskbound._types import Floats, Indices, Model
+from riskbound._types import Floats, Indices, LibraryModel, Model, Seed
 from riskbound._validation import as_finite
 
 
@@ -60,7 +60,7 @@ class Trainer:
 
     def fit_all_rows(self) -> Model:
         """On a copy, as for members: a model with `copy_X=False` writes to its input."""
-        return _fit(self._clone({}), self.data.copy(), self.fit_params)
+        return _fit(self.clone(), self.data.copy(), self.fit_params)
 
     @preserving_process_state()
     def fit(self, samples: Iterable[Sample], count: int) -> list[tuple[Model, Floats | None]]:
@@ -80,7 +80,7 @@ class Trainer:
             threads,
             get_config(),
         )
-        tasks = (delayed(job.run)(self._clone(limits), sample) for sample in samples)
+        tasks = (delayed(job.run)(self.clone(limits), sample) for sample in samples)
         streams = get_active_backend(prefer="threads")[0].supports_return_generator
         with thread_pools().select(user_api="blas").limit(limits=threads):
             # scikit-learn's Parallel would rewrite the process's warnings filters from every thread.
@@ -99,8 +99,9 @@ class Trainer:
     def _settings(self, of_part: Callable[[Adapter], Settings]) -> Settings:
         return {at + key: value for at, part in self.adapter.parts() for key, value in of_part(part).items()}
 
-    def _clone(self, settings: Settings) -> Model:
-        settings = settings | self._quiet | self._settings(lambda part: part.seed_settings(self.rng))
+    def clone(self, settings: Settings | None = None) -> Model:
+        """An unfitted copy that is seeded and quiet."""
+        settings = (settings or {}) | self._quiet | self._settings(lambda part: part.seed_settings(self.rng))
         return _with_settings(self.adapter.clone(), settings)
 
 
@@ -126,10 +127,8 @@ class _MemberJob(NamedTuple):
             given = fit_params.get("sample_weight")
             fit_params["sample_weight"] = counts * np.ravel(1.0 if given is None else given)
         predictions, openmp = None, thread_pools().select(user_api="openmp")
-        with (
-            config_context(**self.config),
-            openmp.limit(limits=self.threads),
-        ):  # both hold for this thread only
+        # Both hold for this thread only.
+        with config_context(**self.config), openmp.limit(limits=self.threads):
             _fit(model, self.data.take(rows), fit_params)
             if sample.held_out is not None:
                 held_out = model.predict(take_rows(self.data.X, sample.held_out))
@@ -137,13 +136,13 @@ class _MemberJob(NamedTuple):
         return _with_settings(model, self.settings_after), predictions
 
 
-def _with_settings(model: Model, settings: Settings) -> Model:
+def _with_settings(model: LibraryModel, settings: Settings) -> Model:
     if settings:  # some libraries refuse even an empty set_params once they are fitted
         model.set_params(**settings)
     return model
 
 
-def _fit(model: Model, data: Dataset, fit_params: Settings) -> Model:
+def _fit(model: LibraryModel, data: Dataset, fit_params: Settings) -> Model:
     # Early-stopping callbacks keep state, which members must not share.
     own = {
         key: copy.deepcopy(value) if key.endswith("callbacks") else value for key, value in fit_params.items()
@@ -154,3 +153,7 @@ def _fit(model: Model, data: Dataset, fit_params: Settings) -> Model:
 
 def _cut(fit_params: Settings, per_row: list[str], rows: Indices) -> Settings:
     return fit_params | {key: take_rows(as_table(fit_params[key]), rows) for key in per_row}
+
+
+def as_generator(seed: Seed) -> np.random.Generator:
+    return np.random.default_rng(seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed)

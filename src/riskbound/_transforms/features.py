@@ -2,22 +2,24 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from riskbound._format.parts import Part, require
-from riskbound._tables.frames import Name, take_columns
-from riskbound._tables.labels import Label
-from riskbound._transforms.encoding import Encoding
-from riskbound._types import Floats, Table
+from riskbound._format.parts import require
+from riskbound._tables.columns import NUMBERS, TIMES, Column
+from riskbound._tables.frames import as_table, take_columns
+from riskbound._tables.labels import Label, as_codes, as_label
+from riskbound._tables.rows import Chunk, Rows
+from riskbound._tables.sparse import fullest_columns, is_sparse
+from riskbound._transforms.base import Transform
+from riskbound._transforms.encoding import Encoding, within_float32
+from riskbound._types import Table
 
 _MOST_CATEGORIES = 250
 _MOST_SPARSE_COLUMNS = 200
 
 
-class Features(Part):
+class Features(Transform):
     """Some columns of a table, encoded.
 
     A rare category counts as missing. Nothing can be learned from it, and it may be a name or an id, which
@@ -34,39 +36,45 @@ class Features(Part):
     @classmethod
     def learn(cls, *tables: Table, positions: Sequence[int] | None = None, rarest: int = 5) -> "Features":
         """Features that suit all the tables alike. Of a wide sparse matrix, the fullest columns are used."""
-        if sparse.issparse(tables[0]):
-            allowed = np.arange(tables[0].shape[1]) if positions is None else np.array(positions, dtype=int)
-            filled = sum(np.ravel((table != 0).sum(axis=0)) for table in tables)[allowed]  # type: ignore[index]
-            positions = np.sort(allowed[np.argsort(-filled, kind="stable")[:_MOST_SPARSE_COLUMNS]]).tolist()
+        tables = tuple(map(as_table, tables))
+        if is_sparse(tables[0]):
+            positions = fullest_columns(tables, positions, _MOST_SPARSE_COLUMNS)
         if positions is not None:
             tables = tuple(take_columns(table, positions) for table in tables)
         counts = zip(*map(_count_categories, tables), strict=True)
         encoding = Encoding(tuple(_common_labels(column, rarest) for column in counts), lenient=True)
         return cls(encoding, None if positions is None else tuple(positions))
 
-    def matrix(self, X: Table) -> np.ndarray:
-        return self.encoding.matrix(X if self.positions is None else take_columns(X, self.positions))
-
-    def row(self, values: Sequence[Any], names: Sequence[Name] | None = None) -> Floats:
-        if self.positions is not None:
-            values, names = (
-                [values[at] for at in self.positions],
-                names and [names[at] for at in self.positions],
-            )
-        return self.encoding.row(values, names)
+    def __call__(self, rows: Rows) -> np.ndarray:
+        return self.encoding(rows if self.positions is None else rows.select(self.positions))
 
 
 def _count_categories(X: Table) -> list[Counter[Label] | None]:
-    encoding = Encoding.learn(X)
-    counts: list[Counter[Label] | None] = [
-        None if labels is None else Counter() for labels in encoding.categories
-    ]
-    if any(encoding.categories):
-        for position, codes in enumerate(encoding.matrix(X).T):
-            if labels := encoding.categories[position]:
-                seen = np.bincount(codes[~np.isnan(codes)].astype(np.intp), minlength=len(labels))
-                counts[position] = Counter(dict(zip(labels, seen.tolist(), strict=True)))
-    return counts
+    return [None] * X.shape[1] if is_sparse(X) else list(map(_count_labels, Chunk(X).columns()))
+
+
+def _count_labels(column: Column) -> Counter[Label] | None:
+    """None for numbers and times. Other objects, and a column of nothing but missing values, have no labels.
+
+    They come in order of first appearance, so that ties do not depend on what the labels are called.
+    """
+    if column.kind in ("number", "time"):
+        return (
+            Counter() if np.isnan(within_float32(column.numbers().astype(float, copy=False))).all() else None
+        )
+    labels, places = column.factorize()
+    used, codes = as_codes(places, "X")
+    counts = {
+        labels[at]: count
+        for at, count in zip(used, np.bincount(codes), strict=True)
+        if at >= 0 and labels[at] is not None
+    }
+    if column.kind != "category" and counts and all(isinstance(label, NUMBERS + TIMES) for label in counts):
+        return None
+    plain = column.kind == "category" or all(
+        isinstance(label, (str, bytes, *NUMBERS, *TIMES)) for label in counts
+    )
+    return Counter({as_label(label): count for label, count in counts.items() if plain})
 
 
 def _common_labels(counts: Sequence[Counter[Label] | None], rarest: int) -> tuple[Label, ...] | None:

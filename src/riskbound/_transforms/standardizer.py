@@ -1,21 +1,30 @@
 """Learns how to present encoded columns to a model that needs finite, standardised numbers."""
 
 from collections.abc import Sequence
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
-from riskbound._format.parts import Part, require_array
+from riskbound._format.parts import require, require_shape
+from riskbound._transforms.operations import (
+    Chain,
+    Clip,
+    Concatenate,
+    Impute,
+    OneHot,
+    Operation,
+    Rescale,
+    Select,
+)
 from riskbound._types import Floats, Indices
 
 _MOST_INDICATORS = 40  # for one column
-_FEWEST_INDICATORS, MOST_CELLS = (
-    128,
-    1 << 22,
-)  # for all columns: as many indicators as fit, and at least these
+_FEWEST_INDICATORS = 128  # for all columns, however many rows there are
+MOST_VALUES = 1 << 22  # in a standardised matrix
 
 
-class Standardizer(Part):
+class Standardizer(Operation):
     """Encoded inputs as finite, standardised columns: numbers, then indicators of categories and of gaps."""
 
     numeric: Indices
@@ -26,30 +35,24 @@ class Standardizer(Part):
     codes: Floats
     """The code that it marks; −1 marks a missing value."""
 
+    _lowered: Operation = field(init=False, repr=False)
+
     def __post_init__(self) -> None:
-        if len(self.numeric):
-            require_array(self.numeric, "numeric", np.intp, None)
-            require_array(self.limits, "limits", np.float64, 4, len(self.numeric))
-            if not (np.isfinite(self.limits).all() and self.limits[3].all()):
-                raise ValueError("The model is damaged: a column has no finite scale.")
-        if len(self.sources) or len(self.codes):
-            require_array(self.sources, "sources", np.intp, None)
-            require_array(self.codes, "codes", np.float64, len(self.sources))
+        require_shape(self.limits, "limits", 4, len(self.numeric))
+        require_shape(self.codes, "codes", len(self.sources))
+        require(self.numeric.ndim == self.sources.ndim == 1, "its columns are not listed")
+        require(np.isfinite(self.limits).all() and self.limits[3].all(), "a column has no finite scale")
+        numbers = Chain(
+            (Select(self.numeric), Clip(*self.limits[:2]), Rescale(*self.limits[2:]), Impute(0.0))
+        )
+        self._derive(_lowered=Concatenate((numbers, Chain((Select(self.sources), OneHot(self.codes))))))
 
     @property
     def width(self) -> int:
         return len(self.numeric) + len(self.sources)
 
-    def fits(self, width: int) -> bool:
-        """Whether it reads only from that many inputs."""
-        return all(0 <= at < width for at in (*self.numeric, *self.sources))
-
-    def __call__(self, inputs: Floats) -> Floats:
-        low, high, mean, deviation = self.limits
-        numbers = (np.clip(inputs[:, self.numeric], low, high) - mean) / deviation
-        looked_at = inputs[:, self.sources]
-        indicators = np.where(self.codes < 0, np.isnan(looked_at), looked_at == self.codes)
-        return np.hstack([np.where(np.isnan(numbers), 0.0, numbers), indicators])
+    def __call__(self, matrix: Floats, out: Floats | None = None) -> Floats:
+        return self._lowered(matrix)
 
 
 def learn_standardizer(inputs: Floats, categories: Sequence[Any], tail: float = 0.002) -> Standardizer:
@@ -70,7 +73,7 @@ def learn_standardizer(inputs: Floats, categories: Sequence[Any], tail: float = 
             numeric.append(at)
             limits.append((low, high, clipped.mean(), clipped.std() if low < high else 1.0))
     commonest = np.argsort(np.negative(counts), kind="stable")[
-        : max(_FEWEST_INDICATORS, MOST_CELLS // len(inputs))
+        : max(_FEWEST_INDICATORS, MOST_VALUES // len(inputs))
     ]
     sources, codes = np.array(indicators, dtype=np.intp).reshape(-1, 2)[np.sort(commonest)].T
     table = np.reshape(limits, (-1, 4)).T.copy()

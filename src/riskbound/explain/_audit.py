@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import StratifiedKFold, cross_val_score
 
+from riskbound._adapters.base import draw_seed
 from riskbound._training.dataset import Dataset
-from riskbound._training.trainer import Sample, Trainer
+from riskbound._training.trainer import Trainer
 from riskbound._transforms.encoding import LARGEST_FLOAT32
 from riskbound._transforms.features import Features
 from riskbound._transforms.standardizer import Standardizer, learn_standardizer
-from riskbound._types import Flags, Floats, Model, Table
+from riskbound._types import Flags, Floats, LibraryModel, Table
 from riskbound.explain._conditional import Conditional, conditional_transform
 
 POOR_AUC = 0.8
@@ -27,12 +28,14 @@ class PoorAuditWarning(UserWarning):
 class Audit:
     features: Features
     standardizer: Standardizer
-    auditor: Model
+    auditor: LibraryModel
     auc: float
     """The mean over folds of the background, each judged by an auditor that did not see it."""
 
     @classmethod
-    def learn(cls, auditor: Model | None, X: Table, accepted: Flags, rng: np.random.Generator) -> "Audit":
+    def learn(
+        cls, auditor: LibraryModel | None, X: Table, accepted: Flags, rng: np.random.Generator
+    ) -> "Audit":
         auditor = LogisticRegression(max_iter=1000) if auditor is None else auditor
         _require_classifier(auditor)
         require_both_decisions(accepted, _FOLDS)
@@ -40,7 +43,11 @@ class Audit:
         encoded = features.matrix(X).astype(float)
         standardizer = _unclipped(learn_standardizer(encoded, features.encoding.categories, tail=0))
         trainer = Trainer(auditor, Dataset(standardizer(encoded), accepted.astype(float)), {}, rng)
-        auc = _held_out_auc(trainer)
+        folds = StratifiedKFold(_FOLDS, shuffle=True, random_state=draw_seed(rng))
+        aucs = cross_val_score(
+            trainer.clone(), trainer.data.X, accepted, cv=folds, scoring="roc_auc", error_score="raise"
+        )
+        auc = float(aucs.mean())
         if auc < POOR_AUC:
             warnings.warn(
                 f"The auditor describes this gate badly: its held-out AUC is {auc:.2f}, where 0.5 is chance. "
@@ -82,32 +89,20 @@ def require_both_decisions(accepted: Flags, fewest: int) -> None:
         )
 
 
-def _require_classifier(auditor: Model) -> None:
+def _require_classifier(auditor: LibraryModel) -> None:
     if not (hasattr(auditor, "decision_function") or hasattr(auditor, "predict_proba")):
         raise ValueError(
             f"auditor is {auditor!r}. Give a classifier that has decision_function or predict_proba."
         )
 
 
-def _margins(auditor: Model, inputs: Floats) -> Floats:
+def _margins(auditor: LibraryModel, inputs: Floats) -> Floats:
     """Probabilities stay as they are: a tree's are often 0 or 1, whose log-odds are infinite."""
     if not len(inputs):
         return np.empty(0)
     if hasattr(auditor, "decision_function"):
         return auditor.decision_function(inputs).astype(float)
     return auditor.predict_proba(inputs)[:, 1].astype(float) - 0.5
-
-
-def _held_out_auc(trainer: Trainer) -> float:
-    inputs, accepted = trainer.data.X, trainer.data.y
-    folds = np.empty(len(accepted), np.intp)
-    folds[np.lexsort((trainer.rng.random(len(folds)), accepted))] = np.arange(len(folds)) % _FOLDS
-    fitted = trainer.fit((Sample(np.flatnonzero(folds != fold)) for fold in range(_FOLDS)), _FOLDS)
-    aucs = [
-        roc_auc_score(accepted[folds == fold], _margins(auditor, inputs[folds == fold]))
-        for fold, (auditor, _) in enumerate(fitted)
-    ]
-    return float(np.mean(aucs))
 
 
 def _unclipped(standardizer: Standardizer) -> Standardizer:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 import numpy as np
 from scipy.stats import wasserstein_distance
@@ -14,11 +13,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
 from tqdm.auto import tqdm
 
-from riskbound._estimators.base import as_generator
 from riskbound._tables import assembly
 from riskbound._tables.frames import count_rows, take_rows
+from riskbound._training.trainer import as_generator
 from riskbound._types import Floats, Model, Table
-from riskbound._validation import refuse_unused, require_choice
+from riskbound._validation import refuse_unused, require_choice, require_count
 from riskbound.explain import _display as display
 from riskbound.explain._audit import Audit, require_both_decisions
 from riskbound.explain._conditional import Conditional
@@ -30,6 +29,7 @@ from riskbound.explain._shifts import Shifts
 if TYPE_CHECKING:
     import shap
 
+_Method: TypeAlias = Literal["direct", "audit"]
 _QUIET_SECONDS = 2
 
 
@@ -48,7 +48,7 @@ class _Fitted:
 
     def explain(self, X: Table, advance: Advance) -> shap.Explanation:
         values, base_value = self.shapley.values(X, advance), self.shapley.base_value
-        return display.as_explanation(values, base_value, self.score(X), assembly.as_cells(X), self.names)
+        return display.as_explanation(values, base_value, self.score(X), assembly.as_values(X), self.names)
 
     def impact(self, moved: Table, position: int, before: Floats, advance: Advance) -> tuple[float, ...]:
         """How far one feature's values have moved, and the shares that the gate and the auditor now reject."""
@@ -67,6 +67,7 @@ class _Fitted:
         return take_rows(X, accepted)
 
 
+@dataclass(repr=False, eq=False)
 class RejectionExplainer:
     """Shapley values of a gate's decisions. Positive values push towards acceptance.
 
@@ -100,27 +101,19 @@ class RejectionExplainer:
         The fitted auditor, and its cross-validated AUC on the background. None for "direct".
     """
 
-    _fitted: _Fitted | None = None
+    gate: Any
+    _: KW_ONLY
+    method: _Method = "direct"
+    auditor: Model | None = None
+    background_size: int = 100
+    n_evaluations: int = 12_800
+    random_state: Any = None
+    verbose: bool = True
 
-    def __init__(
-        self,
-        gate: Any,
-        *,
-        method: str = "direct",
-        auditor: Model | None = None,
-        background_size: int = 100,
-        n_evaluations: int = 12_800,
-        random_state: Any = None,
-        verbose: bool = True,
-    ) -> None:
+    _fitted: _Fitted | None = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
         display.import_shap()
-        self.gate = gate
-        self.method = method
-        self.auditor = auditor
-        self.background_size = background_size
-        self.n_evaluations = n_evaluations
-        self.random_state = random_state
-        self.verbose = verbose
 
     def fit(self, X: Table) -> Self:
         """Take the background: ordinary rows, without labels, with which others are compared."""
@@ -149,7 +142,7 @@ class RejectionExplainer:
 
     def reasons(self, X: Table, *, top: int = 3) -> list[str | None]:
         """For each rejected row, a sentence on the `top` features against it. None for an accepted row."""
-        _require_count(top, "top")
+        require_count(top, "top")
         fitted = self._current()
         X = fitted.margin.match(X)
         rejected = np.flatnonzero(fitted.margin(X) < 0)
@@ -233,9 +226,9 @@ class RejectionExplainer:
         return None if audit is None else audit.auc
 
     def _check_parameters(self) -> None:
-        require_choice(self.method, "method", ("direct", "audit"))
-        _require_count(self.background_size, "background_size")
-        _require_count(self.n_evaluations, "n_evaluations")
+        require_choice(self.method, "method", _Method)
+        require_count(self.background_size, "background_size")
+        require_count(self.n_evaluations, "n_evaluations")
         if self.method == "direct":
             refuse_unused("auditor", self.auditor, 'method="audit"')
 
@@ -250,8 +243,3 @@ class RejectionExplainer:
 
 def _rejected(margins: Floats) -> float:
     return float(np.mean(margins < 0))
-
-
-def _require_count(value: Any, name: str) -> None:
-    if not isinstance(value, numbers.Integral) or int(value) < 1:
-        raise ValueError(f"{name} is {value!r}. Give a whole number, 1 or more.")

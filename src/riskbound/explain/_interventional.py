@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from riskbound._tables import assembly
-from riskbound._tables.frames import count_rows, take_rows
+from riskbound._tables.frames import count_rows, sample_of, take_rows
 from riskbound._types import Floats, Table
 from riskbound.explain._coalitions import Coalitions, plan
 
@@ -14,7 +14,7 @@ Score = Callable[[Table], Floats]
 Advance = Callable[[int], object]
 """Told how many more rows are done."""
 
-_BATCH_CELLS = 1 << 21
+_BATCH_VALUES = 1 << 21
 _MOST_CANDIDATES = 20_000
 
 
@@ -30,7 +30,7 @@ class Interventional:
         cls, score: Score, X: Table, size: int, budget: int, rng: np.random.Generator
     ) -> "Interventional":
         """Keeps rows at even quantiles of the score. It is heavy-tailed, and a random few would stand for it badly."""
-        X = assembly.sample(X, max(size, _MOST_CANDIDATES), rng)
+        X = take_rows(X, sample_of(count_rows(X), max(size, _MOST_CANDIDATES), rng))
         scores, size = score(X), min(size, count_rows(X))
         ranked = np.lexsort((rng.random(len(scores)), scores))
         kept = np.sort(ranked[((np.arange(size) + 0.5) * len(scores) / size).astype(int)])
@@ -43,7 +43,7 @@ class Interventional:
     def values(self, X: Table, advance: Advance, features: list[int] | None = None) -> Floats:
         """(rows, features). Asking for a few features takes a fraction of the work."""
         coalitions = self.coalitions if features is None else self.coalitions.only(features)
-        batch = max(1, _BATCH_CELLS // X.shape[1])
+        batch = max(1, _BATCH_VALUES // X.shape[1])
         step = max(1, batch // (len(coalitions) + coalitions.n_background))
         values = np.empty((count_rows(X), len(coalitions.joined)))
         for start in range(0, len(values), step):

@@ -10,7 +10,7 @@ from riskbound._compiled import CompiledModel
 from riskbound._estimators.selective import SelectiveRegressor
 from riskbound._kernels.threads import use_threads
 from riskbound._selective.gate import Gate
-from riskbound._tables.rows import stream_one
+from riskbound._tables.rows import Chunk
 from riskbound._tables.schema import Schema
 from riskbound._types import Floats, Table
 from riskbound._validation import refuse
@@ -41,7 +41,7 @@ class Margin:
         return cls(compiled.schema, compiled.outputs, compiled.n_jobs)
 
     def match(self, X: Table) -> Table:
-        X = self.schema.match(X, "the gate")
+        X = self.schema.match(X, "the gate").table
         if len(getattr(X, "shape", ())) != 2:
             raise ValueError(
                 "X has no columns to share an explanation among. Give the gate a table: (rows, features)."
@@ -50,7 +50,7 @@ class Margin:
 
     def __call__(self, X: Table) -> Floats:
         with use_threads(self.n_jobs):
-            uncertainty = stream_one(X, self.gate.chunk_rows, lambda rows: self.gate.score(rows)[1])
+            uncertainty = Chunk(X).stream_one(self.gate.chunk_rows, lambda rows: self.gate.score(rows)[1])
         remedy = "It cannot be shared among features. Look for extreme values in X and in the background."
         refuse(~np.isfinite(uncertainty), "The gate's uncertainty", "infinite or missing", remedy)
         return self.gate.threshold - uncertainty

@@ -8,10 +8,19 @@ from typing import Any
 import numpy as np
 
 from riskbound._tables import assembly
-from riskbound._tables.frames import Name, column_names, count_rows, take_columns, with_numbers
+from riskbound._tables.frames import (
+    Name,
+    count_rows,
+    names_of,
+    position_of,
+    sample_of,
+    take_columns,
+    take_rows,
+    with_numbers,
+)
 from riskbound._types import Floats, Table
 
-_MOST_CELLS, _FEWEST_ROWS = 1 << 22, 1000  # to measure the background on
+_MOST_VALUES, _FEWEST_ROWS = 1 << 22, 1000  # to measure the background on
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,16 +34,16 @@ class Shifts:
 
     @classmethod
     def learn(cls, X: Table, names: Sequence[Name] | None, rng: np.random.Generator) -> "Shifts":
-        numbers = assembly.as_numbers(assembly.sample(X, max(_FEWEST_ROWS, _MOST_CELLS // X.shape[1]), rng))
+        numbers = assembly.as_numbers(
+            take_rows(X, sample_of(count_rows(X), max(_FEWEST_ROWS, _MOST_VALUES // X.shape[1]), rng))
+        )
         filled = ~np.isnan(numbers).all(axis=0)  # NumPy would warn of the others, such as columns of text
         medians, deviations = np.full((2, numbers.shape[1]), np.nan)
         with np.errstate(all="ignore"):
             medians[filled] = np.nanmedian(numbers[:, filled], axis=0)
             deviations[filled] = np.nanstd(numbers[:, filled] - medians[filled], axis=0)
         deviations[deviations == 0] = np.nan
-        return cls(
-            names or column_names(X) or range(X.shape[1]), medians, deviations, int(rng.integers(2**63))
-        )
+        return cls(names or names_of(X), medians, deviations, int(rng.integers(2**63)))
 
     @property
     def immovable(self) -> tuple[Name, ...]:
@@ -66,11 +75,7 @@ class Shifts:
         return with_numbers(X, moved)
 
     def _position(self, feature: Any) -> int:
-        if feature not in self.names:
-            raise ValueError(
-                f"X has no column {feature!r}. Name a column of a frame, or an array's by position."
-            )
-        position = self.names.index(feature)
+        position = position_of(self.names, feature, "features")
         if np.isnan(self.deviations[position]):
             raise ValueError(
                 f"{feature!r} has no standard deviation to shift it by. Choose a number that varies in the "

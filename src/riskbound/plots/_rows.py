@@ -3,12 +3,13 @@
 import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
-from scipy.special import betaincinv
 
 from riskbound._risk.wording import percent
+from riskbound._stats.tally import binomial_upper
 from riskbound._stats.tolerances import ToleranceLike, as_tolerance, is_outside, require_reader_of
+from riskbound._tables.frames import evenly_spaced
 from riskbound._types import Floats, Table
-from riskbound._validation import as_finite, as_intervals, as_labelled, refuse
+from riskbound._validation import as_finite, as_intervals, as_labelled, refuse, require_count
 from riskbound.plots import _style as style
 
 _MOST_ROWS = 2000  # more would only overprint
@@ -47,8 +48,7 @@ def reliability(
     require_reader_of(X, [tolerance := as_tolerance(tolerance)])
     risk = as_finite(risk, "risk", len(y_true))
     refuse((risk < 0) | (risk > 1), "risk", "impossible", "Give probabilities, as predict_risk does.")
-    if bins < 1:
-        raise ValueError(f"bins is {bins}. Give 1 or more.")
+    require_count(bins, "bins")
     missed = tolerance.misses(y_true, y_pred, X)
     # Rows that tie share a rank, and so a bin.
     _, places = np.unique(
@@ -56,8 +56,8 @@ def reliability(
     )
     sizes, misses = np.bincount(places), np.bincount(places, missed)
     predicted = np.bincount(places, risk) / sizes
-    lower = np.where(misses > 0, betaincinv(misses, sizes - misses + 1, 0.025), 0)
-    upper = np.where(misses < sizes, betaincinv(misses + 1, sizes - misses, 0.975), 1)
+    bound = np.vectorize(binomial_upper, [float])
+    lower, upper = 1 - bound(sizes - misses, sizes, 0.975), bound(misses, sizes, 0.975)
 
     ax = style.axes(ax)
     ax.plot(predicted, misses / sizes, "o", color=style.BLUE, label="Bin of rows")
@@ -74,7 +74,7 @@ def _draw_ranges(
     """The legend counts every row, even where only an evenly spaced sample is drawn."""
     ax, size = style.axes(ax), len(y_true)
     missed = is_outside(y_true, lower, upper)
-    drawn = np.argsort(y_pred)[np.linspace(0, size - 1, min(size, _MOST_ROWS)).astype(int)]
+    drawn = np.argsort(y_pred)[evenly_spaced(size, _MOST_ROWS)]
     hits, misses = drawn[~missed[drawn]], drawn[missed[drawn]]
     share = f" ({percent(missed.mean())})" if size else ""
     ax.scatter(

@@ -1,0 +1,117 @@
+"""Builds a scorer from trained models and their held-out rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from riskbound._conformal.mondrian import Locator, Mondrian, segments_of
+from riskbound._conformal.scorer import IntervalScorer, centre_and_spread, uncross
+from riskbound._error_model.scales import Scale
+from riskbound._models.base import Members
+from riskbound._models.folds import FoldModels
+from riskbound._shift.ratios import Ratio
+from riskbound._stats.masses import PointMasses
+from riskbound._stats.scores import design_effect, two_sided_scores, typical_error, upper_scores
+from riskbound._tables.labels import Label, as_label
+from riskbound._tables.rows import Chunk
+from riskbound._training.dataset import Dataset
+from riskbound._training.held_out import HeldOut
+from riskbound._types import Floats, Indices, Model
+
+
+@dataclass(frozen=True, eq=False)
+class Models:
+    """Everything that a conformal method trains."""
+
+    estimator: Model
+    """The deployed model."""
+    model: Members
+    estimators: Sequence[Model]
+    folds: FoldModels | None = None
+    quantile_pair: tuple[FoldModels, FoldModels] | None = None
+    scale: Scale | None = None
+
+    @property
+    def of_held_out(self) -> FoldModels:
+        """The models that gave the held-out predictions."""
+        return self.folds or FoldModels(self.model)
+
+    @property
+    def members(self) -> Members:
+        """The models that take most of the scoring time."""
+        return (self.of_held_out if self.quantile_pair is None else self.quantile_pair[0]).members
+
+    def predict(self, rows: Chunk) -> Floats:
+        return self.model.predict_all(rows)
+
+    def hold_out(self, data: Dataset) -> HeldOut:
+        """For rows that none of the models has seen."""
+        rows, pair = Chunk(data.X), self.quantile_pair
+        quantiles = pair and (pair[0].members.predict_all(rows), pair[1].members.predict_all(rows))
+        return HeldOut(data, self.predict(rows), quantiles=quantiles)
+
+
+def build_scorer(
+    models: Models,
+    held: HeldOut,
+    *,
+    signed: bool = False,
+    by: Locator | None = None,
+    ratio: Ratio | None = None,
+    weights: Floats | None = None,
+) -> IntervalScorer:
+    """`weights` are the held-out rows' own ratios."""
+    data = held.data
+    scale = None if models.scale is None else held.evaluate(models.scale)
+    segments = _calibrating_rows(held, by, weights)
+    n_folds = 1 if models.folds is None else models.folds.count
+
+    def mondrian(scores: Floats, lower_scores: Floats | None = None) -> Mondrian:
+        def masses(rows: Indices | slice) -> PointMasses:
+            columns: tuple[Any, ...] = lower_scores, weights, held.folds, data.groups
+            lower, own, folds, groups = (None if column is None else column[rows] for column in columns)
+            return PointMasses(scores[rows], lower, own, folds, n_folds, design_effect(scores[rows], groups))
+
+        return Mondrian(tuple(segments), tuple(map(masses, segments.values())))
+
+    centre, least_spread = held.prediction, None
+    if held.quantiles is not None:
+        lower, upper = uncross(*held.quantiles)
+        # A pair that nearly meets on a few rows must not set the tails of all the others.
+        widths = (
+            (upper - lower)[upper > lower]
+            if (upper > lower).any()
+            else np.array([typical_error(data.y, centre)])
+        )
+        least_spread = float(max(np.quantile(widths, 0.05) / 4, widths.mean() / 1000))
+        centre, scale = centre_and_spread(lower, upper, least_spread)
+    above, below = upper_scores(data.y, centre, scale), upper_scores(-data.y, -centre, scale)
+    for_scores = for_residuals = mondrian(above, below)
+    if held.quantiles is not None:
+        for_scores = mondrian(two_sided_scores(data.y, lower, upper))
+    elif not signed:
+        for_scores = mondrian(np.maximum(above, below))
+    others = models.folds, models.quantile_pair, models.scale, ratio, by, least_spread
+    return IntervalScorer(models.model, for_scores, for_residuals, *others)
+
+
+def _calibrating_rows(
+    held: HeldOut, by: Locator | None, weights: Floats | None
+) -> dict[Label | None, Indices | slice]:
+    """The rows whose scores count, for each value of `by` that has any with weight."""
+    segments: dict[Any, Any] = {None: slice(None) if held.calibrating is None else held.calibrating}
+    if by is not None:
+        segments = segments_of(Chunk(held.data.X), by)
+        if held.calibrating is not None:
+            counts = np.isin(np.arange(len(held.data)), held.calibrating)
+            segments = {label: rows[counts[rows]] for label, rows in segments.items() if counts[rows].any()}
+    weighty = {
+        None if label is None else as_label(label): rows
+        for label, rows in segments.items()
+        if weights is None or weights[rows].any()
+    }
+    if not weighty:
+        raise ValueError("No calibration row has any weight. Check likelihood_ratio, or give more rows.")
+    return weighty

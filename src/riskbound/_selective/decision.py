@@ -1,0 +1,63 @@
+"""From a gate's held-out rows and what is demanded of it to its threshold."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from riskbound._selective.gate import Gate
+from riskbound._selective.thresholds import Certificate, RankedRows
+from riskbound._selective.uncertainty import LearnedError, Uncertainty
+from riskbound._stats.tolerances import Tolerance, as_tolerance
+from riskbound._tables.rows import Chunk
+from riskbound._training.held_out import HeldOut
+from riskbound._validation import as_probability
+
+_COVERAGE = 0.8
+
+
+class Demands(NamedTuple):
+    """The parameters that move the threshold without any training."""
+
+    coverage: float | None
+    max_risk: float | None
+    tolerance: Tolerance | None
+    confidence_level: float
+
+    @classmethod
+    def of(cls, params: Mapping[str, Any]) -> "Demands":
+        coverage, max_risk, tolerance, level = (params[name] for name in cls._fields)
+        if max_risk is not None and tolerance is None:
+            raise ValueError("max_risk needs a tolerance, to say what counts as a miss. Give both.")
+        return cls(
+            None if coverage is None else as_probability(coverage, "coverage", allow_one=True),
+            None if max_risk is None else as_probability(max_risk, "max_risk"),
+            None if tolerance is None else as_tolerance(tolerance),
+            as_probability(level, "confidence_level"),
+        )
+
+
+class Decision(NamedTuple):
+    demands: Demands
+    ranked: RankedRows
+    gate: Gate
+    certificate: Certificate | None
+
+    @classmethod
+    def of(cls, uncertainty: Uncertainty, held: HeldOut, demands: Demands) -> "Decision":
+        """No model is run: the held-out rows have their scores."""
+        data, scores, certificate = held.data, held.uncertainty, None
+        assert scores is not None
+        if demands.max_risk is not None and not data.labelled:
+            raise ValueError("max_risk needs labels to count misses. Call calibrate(X, y).")
+        if isinstance(uncertainty, LearnedError):
+            uncertainty = replace(uncertainty, tolerance=demands.tolerance)
+            scores = uncertainty.of_squared_error(Chunk(data.X), held.prediction, scores)
+        ranked = RankedRows(scores, data.groups)
+        if demands.max_risk is not None and demands.tolerance is not None:
+            missed = demands.tolerance.misses(data.y, held.prediction, data.X)
+            certificate = ranked.certify(missed, demands.max_risk, demands.confidence_level)
+            certificate = replace(certificate, wanted_coverage=demands.coverage)
+        threshold = (
+            ranked.threshold(demands.coverage or _COVERAGE) if certificate is None else certificate.threshold
+        )
+        return cls(demands, ranked, Gate(uncertainty, threshold), certificate)
