@@ -57,13 +57,21 @@ class Population:
         }
 
     def calibrated(self, rows):
-        return rb.InvCP(self.model, self.tolerance).calibrate(self.X.iloc[rows], self.y[rows])
+        """Rows are drawn independently, so a row that comes twice counts twice."""
+        return rb.InvCP(self.model, self.tolerance, assume_independent=True).calibrate(
+            self.X.iloc[rows], self.y[rows]
+        )
 
     def draw(self, log_ratio, rng, n=2000, m=2000):
         shares = np.exp(log_ratio) / np.exp(log_ratio).sum()
         model = self.calibrated(rng.integers(len(self.y), size=n))
         report, plain = model.assess(self.X.iloc[rng.choice(len(self.y), m, p=shares)]), model.assess()
         return outcome(shares @ self.missed, report) | {"plain": plain.risk, "plain_upper": plain.upper}
+
+
+@cache
+def population(folder, name):
+    return Population(folder, name)
 
 
 def normal_scores(values):
@@ -85,12 +93,11 @@ def resumable(options, cases, draw):
     path, start = options.out / f"shift-{options.experiment}.jsonl", time.perf_counter()
     options.out.mkdir(exist_ok=True)
     results = pd.read_json(path, lines=True).to_dict("records") if path.exists() else []
-    population = cache(lambda name: Population(options.data, name))
     plan = [(name, case) for _ in range(options.draws) for name in TABLES for case in cases]
     for seed, (name, case) in list(enumerate(plan))[len(results) :]:
         if time.perf_counter() - start > options.seconds:
             break
-        figures = draw(population(name), case, np.random.default_rng([1, seed]))
+        figures = draw(population(options.data, name), case, np.random.default_rng([1, seed]))
         results.append({"table": name, "case": str(case), **figures})
     results = pd.DataFrame(results)
     results.to_json(path, orient="records", lines=True)

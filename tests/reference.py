@@ -54,3 +54,16 @@ def bound_by_simulation(missed, weights, groups, level, draws=200_000):
     missed_weight, weight = np.append(missed_weight, weight.max()), np.append(weight, weight.max())
     exponentials = np.random.default_rng(0).exponential(size=(draws, len(weight)))
     return np.quantile(exponentials @ missed_weight / (exponentials @ weight), level)
+
+
+def chance_above_zero(scales):
+    """P(Σ scale × Exp(1) > 0), as a race between two chains of waits. Each step, one of the two waits ends first."""
+    positive, negative = scales[scales > 0], -scales[scales < 0]
+    wins = np.zeros(
+        len(negative) + 1
+    )  # from each place in the negative chain, once the positive one has ended
+    for wait in positive[::-1]:
+        wins[-1] = 1
+        for place in reversed(range(len(negative))):
+            wins[place] = (wait * wins[place + 1] + negative[place] * wins[place]) / (wait + negative[place])
+    return wins[0]

@@ -10,6 +10,7 @@ from riskbound._conformal.mondrian import Locator, Mondrian, segments_of
 from riskbound._conformal.scorer import IntervalScorer, centre_and_spread, uncross
 from riskbound._error_model.scales import Scale
 from riskbound._models.base import Members
+from riskbound._models.composite import MeanOf
 from riskbound._models.folds import FoldModels
 from riskbound._shift.ratios import Ratio
 from riskbound._stats.masses import PointMasses
@@ -25,8 +26,8 @@ from riskbound._types import Floats, Indices, Model
 class Models:
     """Everything that a conformal method trains."""
 
-    estimator: Model
-    """The deployed model."""
+    estimator: Model | None
+    """The deployed model, or None where that is the members' mean."""
     model: Members
     estimators: Sequence[Model]
     folds: FoldModels | None = None
@@ -68,13 +69,19 @@ def build_scorer(
     segments = _calibrating_rows(held, by, weights)
     n_folds = 1 if models.folds is None else models.folds.count
 
+    times = {
+        label: held.dependence(held.prediction, held.prediction, rows).time
+        for label, rows in segments.items()
+    }
+
     def mondrian(scores: Floats, lower_scores: Floats | None = None) -> Mondrian:
-        def masses(rows: Indices | slice) -> PointMasses:
+        def masses(label: Label | None, rows: Indices | slice) -> PointMasses:
             columns: tuple[Any, ...] = lower_scores, weights, held.folds, data.groups
             lower, own, folds, groups = (None if column is None else column[rows] for column in columns)
-            return PointMasses(scores[rows], lower, own, folds, n_folds, design_effect(scores[rows], groups))
+            own_factor = max(design_effect(scores[rows], groups), times[label])
+            return PointMasses(scores[rows], lower, own, folds, n_folds, own_factor)
 
-        return Mondrian(tuple(segments), tuple(map(masses, segments.values())))
+        return Mondrian(tuple(segments), tuple(map(masses, segments, segments.values())))
 
     centre, least_spread = held.prediction, None
     if held.quantiles is not None:
@@ -94,18 +101,21 @@ def build_scorer(
     elif not signed:
         for_scores = mondrian(np.maximum(above, below))
     others = models.folds, models.quantile_pair, models.scale, ratio, by, least_spread
-    return IntervalScorer(models.model, for_scores, for_residuals, *others)
+    averaged = isinstance(models.model, MeanOf)
+    return IntervalScorer(None if averaged else models.model, for_scores, for_residuals, *others, averaged)
 
 
 def _calibrating_rows(
     held: HeldOut, by: Locator | None, weights: Floats | None
 ) -> dict[Label | None, Indices | slice]:
     """The rows whose scores count, for each value of `by` that has any with weight."""
-    segments: dict[Any, Any] = {None: slice(None) if held.calibrating is None else held.calibrating}
+    segments: dict[Any, Any] = {
+        None: slice(None) if held.calibrating is None else np.flatnonzero(held.calibrating)
+    }
     if by is not None:
         segments = segments_of(Chunk(held.data.X), by)
         if held.calibrating is not None:
-            counts = np.isin(np.arange(len(held.data)), held.calibrating)
+            counts = held.calibrating
             segments = {label: rows[counts[rows]] for label, rows in segments.items() if counts[rows].any()}
     weighty = {
         None if label is None else as_label(label): rows

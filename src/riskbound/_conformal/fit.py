@@ -11,11 +11,12 @@ from riskbound._adapters.registry import adapter_of, as_quantile_model
 from riskbound._conformal.build import Models
 from riskbound._error_model.fit import learn_scale
 from riskbound._error_model.scales import FunctionScale, ModelScale, Scale
+from riskbound._models.composite import MeanOf
 from riskbound._models.folds import FoldModels
 from riskbound._stats.scores import typical_error
 from riskbound._tables.rows import Chunk
 from riskbound._training.dataset import Dataset
-from riskbound._training.held_out import Ensemble, HeldOut
+from riskbound._training.held_out import HeldOut
 from riskbound._training.prefit import fuse_on_own_columns, is_frozen, own_copy
 from riskbound._training.resampling import Bootstrap, Folds
 from riskbound._training.trainer import Trainer
@@ -82,14 +83,26 @@ class Method:
     def train_resampled(self, trainer: Trainer) -> tuple[Models, HeldOut]:
         """CV+, jackknife+ or jackknife+-after-bootstrap: every row both trains and calibrates."""
         sides = self._quantile_estimators(trainer.estimator) if self.conformity_score == "quantile" else ()
+        kept = None
         for estimator in (trainer.estimator, *sides):
             replace(trainer, estimator=estimator).require_retrainable()
+        if self.method == "jackknife+" and trainer.data.twins is not None and trainer.has_shortcut:
+            kept = trainer.data.distinct()  # leaving out a row with its copies would take a refit for each
+            trainer = trainer.on(np.flatnonzero(kept))
+            trainer = replace(trainer, data=replace(trainer.data, twins=None))
         plan = self._plan(trainer)
-        models = _deploy(trainer.fit_all_rows(), trainer.data.X)
-        estimators, folds, held = self._train(plan, trainer, models.estimator)
-        models = replace(models, estimators=estimators, folds=folds)
+        if isinstance(
+            plan, Bootstrap
+        ):  # the out-of-bag errors are those of the members' mean, and of no one model
+            estimators, folds, held = plan.train(trainer)
+            models = Models(None, MeanOf(folds.members), estimators, folds)
+        else:
+            models = _deploy(trainer.fit_all_rows(), trainer.data.X)
+            estimators, folds, held = plan.train(trainer, models.estimator, self.max_refits)
+            models = replace(models, estimators=estimators, folds=folds)
+        held = replace(held, kept=kept)
         if sides:
-            lower, upper = (self._train(plan, replace(trainer, estimator=side)) for side in sides)
+            lower, upper = (plan.train(replace(trainer, estimator=side)) for side in sides)
             models = replace(models, quantile_pair=(lower.folds, upper.folds))
             held = replace(held, quantiles=(lower.held.prediction, upper.held.prediction))
         return self._with_scale(models, held, is_frozen, trainer.rng)
@@ -102,16 +115,9 @@ class Method:
         else:
             folds = Folds.one_out(trainer.data)
         folds.require_every_row()
-        if folds.needs_refits(trainer):
+        if folds.needs_refits(trainer) or self.conformity_score == "quantile":
             folds.require_within(self.max_refits)  # before any model is trained
         return folds
-
-    def _train(self, plan: Folds | Bootstrap, trainer: Trainer, full_model: Model | None = None) -> Ensemble:
-        return (
-            plan.train(trainer, full_model, self.max_refits)
-            if isinstance(plan, Folds)
-            else plan.train(trainer)
-        )
 
     def _quantile_estimators(self, estimator: Model) -> Sequence[Model]:
         tail = (1 - as_probability(self.quantile_level, "quantile_level")) / 2
@@ -128,7 +134,9 @@ class Method:
             return replace(models, scale=self._given_scale(held.data.X)), held
         teaching, calibrating = held.data.split(_SCALE_SHARE, rng if self.shuffle else None)
         scale = self._learn_scale(held.data.take(teaching), held.prediction[teaching], rng)
-        return replace(models, scale=scale), replace(held, calibrating=calibrating)
+        return replace(models, scale=scale), replace(
+            held, calibrating=np.isin(np.arange(len(held.data)), calibrating)
+        )
 
     def scale_is_given(self, is_ready: Callable[[Model], bool]) -> bool:
         given = self.scale_estimator

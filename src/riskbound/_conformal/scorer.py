@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import field
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from riskbound._error_model.scales import Scale
 from riskbound._format.parts import Part, require
 from riskbound._kernels.masses import Centres
 from riskbound._models.base import Members
+from riskbound._models.composite import MeanOf
 from riskbound._models.folds import FoldModels
 from riskbound._shift.ratios import Ratio
 from riskbound._stats.tolerances import Tolerance
@@ -30,8 +32,8 @@ class Placed(NamedTuple):
 
 
 class IntervalScorer(Part):
-    model: Members
-    """The deployed model."""
+    model: Members | None
+    """The deployed model, or None with `averaged`."""
     scores: Mondrian
     residuals: Mondrian
     """Signed, for questions about a row's whole distribution."""
@@ -43,12 +45,18 @@ class IntervalScorer(Part):
     by: Locator | None = None
     least_spread: float | None = None
     """Where the residuals are counted in the quantile pair's half-widths, the floor of those."""
+    averaged: bool = False
+    """Whether the prediction is the mean of the bootstrap's members."""
+
+    _model: Members = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
+        self._derive(_model=MeanOf(self.folds.members) if self.averaged and self.folds else self.model)
+        require(self._model is not None, "it lacks its model")
         counts = {self.scores.masses[0].n_folds, self.residuals.masses[0].n_folds}
         counts |= {side.count for side in self.quantile_pair or ()}
         require(
-            counts == {self.folds.count if self.folds else 1} and self.model.size == 1,
+            counts == {self.folds.count if self.folds else 1} and self._model.size == 1,
             "its folds do not match",
         )
         require(
@@ -64,14 +72,17 @@ class IntervalScorer(Part):
     def members(self) -> Members:
         """The models that take most of the scoring time."""
         folds = self.folds if self.quantile_pair is None else self.quantile_pair[0]
-        return self.model if folds is None else folds.members
+        return self._model if folds is None else folds.members
 
     @property
     def chunk_rows(self) -> int:
-        return self.model.chunk_rows() if self.folds is None else self.folds.chunk_rows
+        return self._model.chunk_rows() if self.folds is None else self.folds.chunk_rows
+
+    def predict(self, rows: Rows) -> Floats:
+        return self._model(rows)[:, 0]
 
     def place(self, rows: Rows, *, for_residuals: bool = False) -> Placed:
-        column = self.model(rows)
+        column = self._model(rows)
         prediction = column[:, 0]
         scale = None if self.scale is None else self.scale(rows, prediction)
         if self.quantile_pair is None or (for_residuals and self.least_spread is None):

@@ -1,6 +1,7 @@
 """Sets a fitted `InvCP` against a population: its calibration rows' own, or a target."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,6 @@ from riskbound._stats.tolerances import Tolerance
 from riskbound._tables.frames import Name, as_table, take_rows
 from riskbound._tables.labels import Segments, split_rows
 from riskbound._tables.rows import MOST_ROWS, Chunk
-from riskbound._tables.vectors import require_aligned
 from riskbound._training.process_state import preserving_process_state
 from riskbound._types import Floats, Table
 from riskbound._validation import refuse_unused
@@ -43,6 +43,11 @@ class Assessor:
             need = "weights that are yet to be estimated: target rows X, and no likelihood_ratio"
             refuse_unused("ignore", ignore if np.size(ignore) else None, need)
             refuse_unused("classifier", classifier, need)
+        if X is None and fit.params["likelihood_ratio"] is not None:
+            raise ValueError(
+                "likelihood_ratio states a target population, and only its rows can show how far the calibration "
+                "rows reach. Give unlabelled target rows as X."
+            )
         self.given = fit.target.X if X is None and fit.target is not None else X
         self.rows = None if self.given is None else fit.schema.match(self.given, "InvCP")
         target = None if self.rows is None else self._target(self.rows, ignore, classifier)
@@ -69,13 +74,7 @@ class Assessor:
         if shift is None or not shift.sample.same_as(sample):
             with preserving_process_state():
                 shift = estimate_shift(models.of_held_out, self.held, sample)
-        return Target(
-            shift.weights,
-            shift.weights_of(models.model, rows.table, sample),
-            "estimated",
-            unseen,
-            sample.ignore,
-        )
+        return replace(shift.target(models.model, rows, sample.rows), unseen=unseen)
 
     def _segments(self, by: Any) -> tuple[Segments, Segments | None]:
         """Of the calibration rows, and of the target rows if there are any."""
@@ -85,8 +84,7 @@ class Assessor:
                 raise ValueError(
                     "With target rows, by must sort both tables. Give a column name, or a function X -> labels."
                 )
-            require_aligned(**{"the calibration rows": X, "by": by})
-            return split_rows(by, len(self.held.data)), None
+            return split_rows(self.held.of_given(by), len(self.held.data)), None
         if self.held.context is None or by in (self.fit.schema.names or ()):
             position = locate(by, X)  # a matched array has no names of its own
             return segments_of(Chunk(X), position), None if rows is None else segments_of(rows, position)

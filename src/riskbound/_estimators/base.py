@@ -42,6 +42,11 @@ from riskbound._validation import refuse_unused
 Trained = TypeVar("Trained", Models, Selector)
 Calibrated = TypeVar("Calibrated")
 
+_ORDERED = (
+    "Neighbouring rows have similar labels, so whole stretches of rows are held out, and bounds are approximate. Pass "
+    "shuffle=False if the rows are in time order, groups if they come in sets, or assume_independent=True if their "
+    "order means nothing."
+)
 _NOT_FITTED = "This %(name)s is not fitted yet. Call fit, or calibrate for a fitted model."
 
 
@@ -67,6 +72,7 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator, Generic[Trained
     estimator: Model
     calibration_size: float
     shuffle: bool
+    assume_independent: bool
     n_jobs: int | None
     random_state: Seed
     verbose: bool
@@ -201,9 +207,8 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator, Generic[Trained
                         "again, or make a new estimator for a model that is fitted already."
                     )
             self._check_params(trains=fit.record is not None)
-            data = Dataset.read(self._match(X).table, y, groups).copy()
-            if fit.record is not None:
-                fit.record.require_fresh(data)
+            data = Dataset.read(self._match(X).table, y, groups, self.assume_independent).copy()
+            data = replace(data if fit.record is None else fit.record.fresh(data), order=None)
             schema = Schema.of(data.X) if fit.schema.names is None and column_names(data.X) else fit.schema
             held = fit.models.hold_out(data).given_as(X)
             return self._install(replace(fit, params=self.get_params(deep=False), schema=schema, held=held))
@@ -212,14 +217,18 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator, Generic[Trained
         self._check_params(trains=False)
         estimator = own_copy(self.estimator)
         require_labels(y)
-        data = Dataset.read(self._columns_for(estimator, X), y, groups).copy()
+        data = Dataset.read(self._columns_for(estimator, X), y, groups, self.assume_independent).copy()
         models, held = self._adopt(estimator, data, as_generator(self.random_state))
         schema = Schema.of(data.X, feature_names(estimator))
         held = held.given_as(X) if len(held.data) == len(data) else held
+        held = replace(held, data=replace(held.data, order=None))  # the model saw no neighbour of these rows
         return Fit(self.get_params(deep=False), schema, models, held)
 
     def _install(self, fit: Fit[Trained, Calibrated]) -> Self:
-        self._fit = fit if fit.held is None else replace(fit, calibration=self._calibration_of(fit, fit.held))
+        if fit.held is not None:
+            held = fit.held.distinct()
+            fit = replace(fit, held=held, calibration=self._calibration_of(fit, held))
+        self._fit = fit
         return self
 
     @contextmanager
@@ -262,7 +271,9 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator, Generic[Trained
         require_aligned(
             X=X, y=y, **{name: value for name, value in fit_params.items() if name.endswith("sample_weight")}
         )
-        data = Dataset.read(as_table(X), y, groups)
+        data = Dataset.read(as_table(X), y, groups, self.assume_independent)
+        if data.order is not None and self.shuffle:
+            warnings.warn(_ORDERED, UserWarning, stacklevel=3)
         if np.asarray(y).ndim == 2:
             message = "A column-vector y was passed when a 1d array was expected. It is used as y.ravel()."
             warnings.warn(message, DataConversionWarning, stacklevel=3)

@@ -105,6 +105,7 @@ class ConformalRegressor(IntervalQueries, Wrapper[Models, Weighted]):
     n_bootstraps: int | None = None
     calibration_size: float = 0.25
     shuffle: bool = True
+    assume_independent: bool = False
     likelihood_ratio: Callable[[Table], ArrayLike] | None = None
     by: By | None = None
     scale_estimator: Model | Callable[[Table], ArrayLike] | None = None

@@ -92,6 +92,7 @@ class SelectiveRegressor(Wrapper[Selector, Decision]):
     cv: Splitter = 5
     calibration_size: float = 0.25
     shuffle: bool = True
+    assume_independent: bool = False
     n_jobs: int | None = None
     random_state: Seed = None
     verbose: bool = False
@@ -161,9 +162,8 @@ class SelectiveRegressor(Wrapper[Selector, Decision]):
         )
 
     def _train(self, trainer: Trainer) -> tuple[Selector, None]:
-        return getattr(
-            SelectorTraining(trainer, self.n_bootstraps, self.cv, self.shuffle), self.uncertainty
-        )(), None
+        training = SelectorTraining(trainer, self.n_bootstraps, self.cv, self.shuffle)
+        return getattr(training, self.uncertainty)().with_reference(trainer.data, trainer.rng), None
 
     def _columns_for(self, estimator: Model, X: Table) -> Table:
         return needed_columns(X, [estimator], [self.tolerance])
@@ -174,7 +174,7 @@ class SelectiveRegressor(Wrapper[Selector, Decision]):
         return selector, selector.hold_out(data.take(aside))
 
     def _calibration_of(self, fit: Fit[Selector, Decision], held: HeldOut) -> Decision:
-        return Decision.of(fit.models.uncertainty, held, Demands.of(fit.params))
+        return Decision.of(fit.models.uncertainty, held, fit.models.reference, Demands.of(fit.params))
 
     def _install(self, fit: Fit[Selector, Decision]) -> Self:
         super()._install(fit)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from riskbound._format.parts import require
+from riskbound._kernels.bootstrap import moments
 from riskbound._models.base import Members
 from riskbound._tables.frames import Name, as_table, copy_table
 from riskbound._tables.rows import Chunk, Rows
@@ -111,3 +112,21 @@ class SideBySide(Members):
 
     def _predict(self, rows: Rows) -> Floats:
         return np.hstack([group.evaluate(rows) for group in self.groups])
+
+
+class MeanOf(Members):
+    """The members' mean as one model. Whoever else asks the same rows for the members shares their predictions."""
+
+    inner: Members
+
+    takes_no_rows = True
+
+    @property
+    def path(self) -> str:
+        return self.inner.path
+
+    def chunk_rows(self, width: int = 0) -> int:
+        return self.inner.chunk_rows(width)
+
+    def _predict(self, rows: Rows) -> Floats:
+        return moments(rows.once(self.inner, self.inner))[0][:, np.newaxis]

@@ -38,7 +38,7 @@ class FoldModels(Part):
         return self.members.chunk_rows(self.count)
 
     def predict(self, rows: Rows) -> Floats:
-        predictions = self.members(rows)
+        predictions = rows.once(self.members, self.members)
         return (
             predictions if self.absent is None else out_of_bag_means(predictions, self.absent, self._counts)
         )

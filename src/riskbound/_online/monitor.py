@@ -132,7 +132,7 @@ class RiskMonitor:
     def risk(self) -> float:
         """The estimated miss rate so far, (misses + 1) / (n + 1)."""
         state = self._state
-        return Tally.of_counts(state.n, state.misses).risk()
+        return Tally(state.n, state.misses).risk()
 
     @property
     def n(self) -> int:

@@ -29,6 +29,7 @@ def assess(
     target_by: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     X: Table = None,
+    assume_independent: bool = False,
 ) -> RiskReport:
     """How often predictions miss a tolerance, and at most how often.
 
@@ -49,7 +50,7 @@ def assess(
     """
     require_aligned(target_weights=target_weights, target_by=target_by)
     require_reader_of(X, [tolerance := as_tolerance(tolerance)])
-    assessment = _assessment(y_true, y_pred, weights, target_weights, groups, X, by)
+    assessment = _assessment(y_true, y_pred, weights, target_weights, groups, X, assume_independent, by)
     segments = None if by is None else split_rows(by, len(assessment.held.data))
     target_segments = None
     if target_by is not None:
@@ -71,10 +72,13 @@ def risk_curve(
     target_weights: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     X: Table = None,
+    assume_independent: bool = False,
 ) -> RiskCurve:
     """The risk and its bound at each of several tolerances. The other arguments are those of `assess`."""
     require_reader_of(X, tolerances := list(map(as_tolerance, tolerances)))
-    return _assessment(y_true, y_pred, weights, target_weights, groups, X).curve(tolerances, confidence_level)
+    return _assessment(y_true, y_pred, weights, target_weights, groups, X, assume_independent).curve(
+        tolerances, confidence_level
+    )
 
 
 def _assessment(
@@ -84,6 +88,7 @@ def _assessment(
     target_weights: ArrayLike | None,
     groups: ArrayLike | None,
     X: Table,
+    assume_independent: bool,
     by: ArrayLike | None = None,
 ) -> Assessment:
     y_true, y_pred = as_held_out(y_true, y_pred, weights=weights, by=by, groups=groups, X=X)
@@ -91,4 +96,6 @@ def _assessment(
     if weights is not None and own_weights is not None:
         target = Target(as_calibration_weights(weights, "weights", len(y_true)), own_weights)
     codes = None if groups is None else as_groups(groups, len(y_true))[1]
-    return Assessment(HeldOut(Dataset(X, y_true, codes), y_pred), target=target)
+    return Assessment(
+        HeldOut(Dataset(X, y_true, codes, assume_independent=assume_independent), y_pred), target=target
+    )

@@ -1,8 +1,9 @@
 """Held-out predictions and their weights, ready to be set against any tolerance."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,11 +11,21 @@ from riskbound._kernels.masses import Centres
 from riskbound._risk.curve import RiskCurve, smallest_size
 from riskbound._risk.population import Population
 from riskbound._risk.report import RiskReport
+from riskbound._shift.bound import DoublyRobust, miss_chances
 from riskbound._shift.overlap import DriftedFeature, describe_shift
 from riskbound._shift.target import Target
+from riskbound._stats.dependence import Dependence
 from riskbound._stats.masses import PointMasses
-from riskbound._stats.tally import EstimatedTally, Tally
-from riskbound._stats.tolerances import Relative, Tolerance, ToleranceLike, as_tolerance, is_outside
+from riskbound._stats.tally import Tally
+from riskbound._stats.tolerances import (
+    Absolute,
+    Relative,
+    Tolerance,
+    ToleranceLike,
+    as_tolerance,
+    excess_over,
+    is_outside,
+)
 from riskbound._tables.labels import LabelIndex, Segments
 from riskbound._training.held_out import HeldOut
 from riskbound._types import Flags, Floats, MethodName
@@ -24,11 +35,25 @@ _NO_ROWS = np.arange(0)
 _ALL_ROWS = slice(None)
 
 
+_CONSTANT_BAND = Absolute(0.0)
+
+
+class _Outcomes(NamedTuple):
+    """The calibration rows against one tolerance."""
+
+    lower: Floats
+    upper: Floats
+    missed: Flags
+    chances: tuple[Floats, Floats] | None
+    """Of a miss, for the calibration and the target rows, where the weights are estimated."""
+
+
 @dataclass(frozen=True, eq=False)
 class Assessment:
     held: HeldOut
     method: MethodName = "split"
     target: Target | None = None
+    _dependences: dict[Tolerance, Dependence] = field(default_factory=dict)
 
     def report(
         self,
@@ -40,25 +65,27 @@ class Assessment:
         drifted: tuple[DriftedFeature, ...] = (),
     ) -> RiskReport:
         """`miscoverage` is Equation 9 on the target rows. Without it, calibration rows stand in for them."""
-        level = as_probability(level, "confidence_level")
-        lower, upper = tolerance.band(self.held.prediction, self.held.data.X)
-        missed = is_outside(self.held.data.y, lower, upper)
+        level, outcomes = as_probability(level, "confidence_level"), self._outcomes(tolerance)
+        noticed = self.held.noticed
 
         def report_of(rows: Any, target_rows: Any, among: int) -> tuple[Tally, RiskReport]:
-            tally, population = self._tally(missed, rows), self._population(target_rows)
+            tally, population = self._judge(outcomes, rows, _ALL_ROWS if target_rows is None else target_rows)
+            population = population.of_segment(tally, overall) if target_rows is None else population
             if miscoverage is None:
                 own_share = tally.own_share(population.own_weights)
-                mean = self._mean_miscoverage(rows, lower[rows], upper[rows], own_share)
+                mean = self._mean_miscoverage(rows, outcomes.lower[rows], outcomes.upper[rows], own_share)
             else:
                 mean = float(miscoverage[target_rows].mean())
-            return tally, population.report(tally, tolerance, level, mean, among=among, method=self.method)
+            report = population.report(tally, tolerance, level, mean, among)
+            exact = report.exact and not (noticed.get("ordered") or noticed.get("repeats"))
+            return tally, replace(report, exact=exact, **noticed) if noticed else report
 
-        tally, report = report_of(_ALL_ROWS, _ALL_ROWS, 1)
+        overall, report = report_of(_ALL_ROWS, _ALL_ROWS, 1)
         if self.target is not None:
-            shift = describe_shift(tally, self.target.weights, self.target.own_weights, drifted)
+            shift = describe_shift(overall, self.target.weights, self.target.own_weights, drifted)
             report = replace(report, shift=replace(shift, ignored=self.target.ignored))
         if segments is not None:
-            wanted: dict[Any, Any] = target_segments or dict.fromkeys(segments, self._heaviest_target_row())
+            wanted: dict[Any, Any] = target_segments or dict.fromkeys(segments)
             known, ours = LabelIndex(segments), [*segments.values(), _NO_ROWS]
             parts = [
                 (key, report_of(ours[known.find(key)], rows, len(wanted))[1]) for key, rows in wanted.items()
@@ -71,7 +98,7 @@ class Assessment:
         bands = tuple(map(as_tolerance, tolerances))
         if not bands:
             raise ValueError("tolerances is empty. Give the sizes, or tolerances, to compare.")
-        risk, upper = np.transpose([self._risk_and_upper(band, level) for band in bands])
+        risk, upper = np.transpose([self._risk_and_upper(band, level, _ranking_like(band)) for band in bands])
         return RiskCurve(bands, risk, upper, level)
 
     def tightest(self, shape: Tolerance, max_risk: float, level: float) -> Tolerance:
@@ -79,43 +106,64 @@ class Assessment:
         max_risk, level = as_probability(max_risk, "max_risk"), as_probability(level, "confidence_level")
         of_truth = isinstance(shape, Relative) and shape.of == "truth"
         widest = 1 - 1e-9 if of_truth else 1e100
-        floor = self._risk_and_upper(shape.resized(widest), level)[1]
+
+        def upper_at(size: float) -> float:
+            return self._risk_and_upper(shape.resized(size), level, _ranking_like(shape))[1]
+
+        floor = upper_at(widest)
         if floor > max_risk:
             raise ValueError(
                 f"No tolerance of this kind can be certified at a risk of {max_risk:g}: the widest has a bound "
                 f"of {floor:.3g}. Label more rows, or accept a higher risk."
             )
-        size = smallest_size(
-            lambda size: self._risk_and_upper(shape.resized(size), level)[1] <= max_risk, widest
-        )
-        return shape.resized(size)
+        return shape.resized(smallest_size(lambda size: upper_at(size) <= max_risk, widest))
 
-    def _heaviest_target_row(self) -> Any:
-        """It stands for a segment's target rows where nobody says which they are: any segment may hold it."""
-        return _ALL_ROWS if self.target is None else np.argmax(self.target.own_weights, keepdims=True)
-
-    def _risk_and_upper(self, tolerance: Tolerance, level: float) -> tuple[float, float]:
-        tally = self._tally(
-            tolerance.misses(self.held.data.y, self.held.prediction, self.held.data.X), _ALL_ROWS
-        )
-        population = self._population(_ALL_ROWS)
+    def _risk_and_upper(self, tolerance: Tolerance, level: float, like: Tolerance) -> tuple[float, float]:
+        """Tolerances that rank the rows as `like` does share its test of their dependence."""
+        outcomes = self._outcomes(tolerance)
+        if like not in self._dependences:
+            self._dependences[like] = self.held.dependence(*like.band(self.held.prediction, self.held.data.X))
+        tally, population = self._judge(outcomes, _ALL_ROWS, _ALL_ROWS, self._dependences[like])
         return population.risk(tally), population.upper(tally, level)
 
-    def _tally(self, missed: Flags, rows: Any) -> Tally:
-        weights = None if self.target is None else self.target.weights[rows]
-        kind = EstimatedTally if self.target and self.target.weighting == "estimated" else Tally
-        groups = self.held.data.groups
-        return kind.of(missed[rows], weights, None if groups is None else groups[rows])
+    def _outcomes(self, tolerance: Tolerance) -> _Outcomes:
+        data, prediction = self.held.data, self.held.prediction
+        lower, upper = tolerance.band(prediction, data.X)
+        missed, chances = is_outside(data.y, lower, upper), None
+        if self.target is not None and (scores := self.target.error_scores) is not None:
+            band = tolerance.band(scores.target_prediction, scores.target_X)
+            tightness = _tightness(
+                np.r_[prediction, scores.target_prediction], np.r_[lower, band[0]], np.r_[upper, band[1]]
+            )
+            pooled = np.column_stack([np.vstack([scores.of_calibration, scores.of_target]), tightness])
+            chances = miss_chances(missed, pooled[: len(data)], pooled[len(data) :])
+        return _Outcomes(lower, upper, missed, chances)
 
-    def _population(self, target_rows: Any) -> Population:
-        if self.target is None:
-            return Population()
-        own_weights = self.target.own_weights[target_rows]
-        if self.target.unseen is None:
-            return Population(own_weights, self.target.weighting)
-        unseen = self.target.unseen[target_rows]
-        return Population(
-            own_weights if unseen.all() else own_weights[~unseen], self.target.weighting, float(unseen.mean())
+    def _judge(
+        self, outcomes: _Outcomes, rows: Any, target_rows: Any, dependence: Dependence | None = None
+    ) -> tuple[Tally, Population]:
+        data, target = self.held.data, self.target
+        tally_of = partial(
+            Tally.of,
+            weights=None if target is None else target.weights[rows],
+            groups=None if data.groups is None else data.groups[rows],
+            dependence=self.held.dependence(outcomes.lower, outcomes.upper, rows)
+            if dependence is None
+            else dependence,
+        )
+        tally = tally_of(outcomes.missed[rows])
+        if target is None:
+            return tally, Population(oversize=data.oversize, method=self.method)
+        picked, unseen_share, robust = np.arange(len(target.own_weights))[target_rows], 0.0, None
+        if target.unseen is not None:
+            unseen = target.unseen[picked]
+            picked, unseen_share = picked if unseen.all() else picked[~unseen], float(unseen.mean())
+        if outcomes.chances is not None and tally.total:
+            ours, theirs = outcomes.chances
+            robust = DoublyRobust.of(tally_of, outcomes.missed[rows], ours[rows], theirs[picked])
+        weights = target.own_weights[picked]
+        return tally, Population(
+            weights, target.weighting, unseen_share, None, data.oversize, self.method, robust
         )
 
     def _mean_miscoverage(self, rows: Any, lower: Floats, upper: Floats, own_share: float) -> float:
@@ -130,3 +178,20 @@ class Assessment:
         bounded = (lower > -np.inf) | (upper < np.inf)
         relative = None if weights is None else weights / weights.max()
         return float(np.average((1 - own_share) * tails + own_share * bounded, weights=relative))
+
+
+def _ranking_like(tolerance: Tolerance) -> Tolerance:
+    return (
+        _CONSTANT_BAND
+        if isinstance(tolerance, Absolute) and tolerance.below == tolerance.above
+        else tolerance
+    )
+
+
+def _tightness(prediction: Floats, lower: Floats, upper: Floats) -> Floats:
+    """The rank of how near each prediction lies to an edge of its band, or 0 where that is the same for all."""
+    nearness = excess_over(prediction, lower, upper)
+    ordered = np.sort(nearness)
+    if np.isclose(ordered[0], ordered[-1], rtol=1e-4, atol=0):
+        return np.zeros(len(nearness))
+    return np.searchsorted(ordered, nearness) / len(nearness)

@@ -1,15 +1,19 @@
 """The rows that a report speaks of, and what a tally says about them."""
 
-from dataclasses import dataclass
-
-import numpy as np
+from dataclasses import dataclass, replace
 
 from riskbound._risk.report import RiskReport
-from riskbound._stats.tally import Sums, Tally, shared_level
+from riskbound._shift.bound import DoublyRobust, estimated_risk, estimated_upper
+from riskbound._stats.bounds import binomial_upper, shared_level
+from riskbound._stats.tally import Tally
 from riskbound._stats.tolerances import Tolerance
 from riskbound._types import Floats, MethodName, Weighting
 
 _USEFUL_BOUND = 0.25
+_FOR_THE_CAP = 0.2  # of the error: the chance that heavier target rows are commoner than allowed for
+# A row and its nearest neighbour each predict the other, so their errors are alike. Only jackknife+ holds both out
+# of nearly the same model.
+_INFLATION = {"jackknife+": 1.5}
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,50 +24,74 @@ class Population:
     weighting: Weighting | None = None
     unseen_share: float = 0.0
     """Of rows that count as misses whatever their weight, and are not among `own_weights`."""
+    n_target: float | None = None
+    """About how many target rows there are, where the heaviest of a larger sample stands for them."""
+    oversize: float = 1.0
+    """The largest group seen anywhere, over the largest among the calibration rows."""
+    method: MethodName = "split"
+    robust: DoublyRobust | None = None
+
+    def of_segment(self, segment: Tally, overall: Tally) -> "Population":
+        """Where nobody says which target rows are in a segment, it may hold the heaviest of them."""
+        if self.own_weights is None:
+            return self
+        share = segment.total * (segment.unit / overall.unit) / overall.total
+        return replace(
+            self, own_weights=self.own_weights.max(keepdims=True), n_target=len(self.own_weights) * share
+        )
 
     def risk(self, tally: Tally) -> float:
+        if self.weighting == "estimated" and self.own_weights is not None:
+            return self._with_unseen(estimated_risk(tally, self.own_weights, self.robust))
         return self._with_unseen(tally.risk(self.own_weights))
 
     def upper(self, tally: Tally, level: float) -> float:
-        return self._with_unseen(tally.upper(level, self.own_weights))
+        weights, cap, inflation = (
+            self.own_weights,
+            tally.heaviest * self.oversize,
+            _INFLATION.get(self.method, 1.0),
+        )
+        if weights is None:
+            return tally.upper(level, cap, inflation)
+        if self.weighting == "estimated":
+            return self._with_unseen(estimated_upper(tally, weights, self.robust, level, cap, inflation))
+        # The heaviest target row is the cap. Heavier ones are at most a share `beyond`, which counts as misses.
+        spent, cap = _FOR_THE_CAP * (1 - level), max(float(weights.max()), 0 if tally.ids is None else cap)
+        beyond = 1 - spent ** (1 / max(len(weights) if self.n_target is None else self.n_target, 1))
+        return self._with_unseen(beyond + (1 - beyond) * tally.upper(level + spent, cap, inflation))
 
     def report(
-        self,
-        tally: Tally,
-        tolerance: Tolerance,
-        level: float,
-        mean_miscoverage: float,
-        *,
-        among: int = 1,
-        method: MethodName = "split",
+        self, tally: Tally, tolerance: Tolerance, level: float, mean_miscoverage: float, among: int = 1
     ) -> RiskReport:
         """The bound is one `among` so many that must hold together."""
         each = shared_level(level, among)
-        flawless = Tally(tally.n, 0, 1.0, Sums(0, 0), Sums(tally.effective_n, tally.effective_n))
+        sized = tally.ids is not None and self.weighting is None
         return RiskReport(
             risk=self.risk(tally),
             upper=self.upper(tally, each),
             confidence_level=level,
-            exact=method == "split" and tally.groups is None and self._is_unshifted(tally),
+            exact=self._is_proved(tally),
             mean_miscoverage=mean_miscoverage,
             n=tally.n,
             misses=tally.misses,
             effective_n=tally.effective_n,
-            n_groups=None if tally.groups is None else len(tally.groups.ids),
-            too_few_labels=flawless.upper(each) > _USEFUL_BOUND,
+            n_groups=None if tally.ids is None else len(tally.ids),
+            too_few_labels=binomial_upper(0, tally.effective_n, each) > _USEFUL_BOUND,
             band=str(tolerance),
-            method=method,
+            method=self.method,
             weighting=self.weighting,
             unseen_share=self.unseen_share,
+            largest_group=int(round(tally.heaviest * self.oversize, 6)) if sized else None,
+            autocorrelation_time=tally.dependence.time,
         )
 
     def _with_unseen(self, risk: float) -> float:
         return self.unseen_share + (1 - self.unseen_share) * risk
 
-    def _is_unshifted(self, tally: Tally) -> bool:
-        """Also true of given weights that are all equal."""
-        if self.weighting != "given":
-            return self.weighting is None
-        return (
-            tally.total == tally.n and not self.unseen_share and bool(np.all(self.own_weights == tally.unit))
-        )
+    def _is_proved(self, tally: Tally) -> bool:
+        if self.method != "split" or tally.dependence.time > 1 or self.weighting == "estimated":
+            return False
+        if self.own_weights is None:
+            return True
+        capped_exactly = self.own_weights.max() >= tally.condensed_below
+        return bool(tally.ids is None and self.n_target is None and not self.unseen_share and capped_exactly)

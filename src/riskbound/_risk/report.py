@@ -45,6 +45,16 @@ class RiskReport:
     unseen_share: float = 0.0
     """The share of target rows whose `by` value had no calibration row. They count as misses."""
     shift: ShiftReport | None = None
+    largest_group: int | None = field(default=None, kw_only=True)
+    """With `groups` and no weights, the rows of the largest group that the bound holds for."""
+    autocorrelation_time: float = field(default=1.0, kw_only=True)
+    """How many neighbouring rows tell as much as one independent row. It is 1 unless they were found to err alike."""
+    ordered: bool = field(default=False, kw_only=True)
+    """Whether `fit` found neighbouring labels alike, and so held out whole stretches of rows."""
+    repeats: int = field(default=0, kw_only=True)
+    """The calibration rows that were left out because they copy another row."""
+    assume_independent: bool = field(default=False, kw_only=True)
+    """Whether the checks for dependent and repeated rows were switched off."""
     _segments: tuple[tuple[Any, "RiskReport"], ...] | None = field(default=None, kw_only=True)
 
     @property

@@ -17,10 +17,13 @@ from riskbound._stats.tolerances import (
     Tolerance,
     ToleranceLike,
     as_tolerance,
+    is_outside,
     require_reader_of,
 )
 from riskbound._tables.labels import split_rows
-from riskbound._types import Floats, Table
+from riskbound._training.dataset import Dataset
+from riskbound._training.held_out import HeldOut
+from riskbound._types import Table
 from riskbound._validation import (
     as_groups,
     as_labelled,
@@ -47,11 +50,7 @@ class _Tallies(NamedTuple):
 
     @property
     def size(self) -> int:
-        return (
-            1
-            + len(self.segments or ())
-            + (0 if self.overall.groups is None else len(self.overall.groups.ids))
-        )
+        return 1 + len(self.segments or ()) + (0 if self.overall.ids is None else len(self.overall.ids))
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,13 +59,14 @@ class RiskSummary:
 
     tolerance: Tolerance
     weighted: bool
+    assume_independent: bool
     _parts: tuple[_Tallies, ...]
     _size: int
 
     def __add__(self, other: "RiskSummary") -> "RiskSummary":
         if self._settings() != other._settings():
             raise ValueError(
-                "These summaries differ in tolerance, weights, by or groups. Make them all alike."
+                "These summaries differ in tolerance, weights, by, groups or assume_independent. Make them all alike."
             )
         parts, size = self._parts + other._parts, self._size + other._size
         if size >= 2 * parts[0].size:  # merging only after the size has doubled keeps a long sum linear
@@ -91,23 +91,27 @@ class RiskSummary:
             raise ValueError("The summaries hold no calibration row with any weight. Add labelled rows.")
         symmetric = isinstance(self.tolerance, Absolute) and self.tolerance.below == self.tolerance.above
 
-        def report_of(tally: Tally, own_weights: Floats | None, among: int) -> RiskReport:
-            mean = replace(tally, groups=None).risk(own_weights) if symmetric else math.nan
-            population = Population(own_weights, "given" if self.weighted else None)
-            return population.report(tally, self.tolerance, level, mean, among=among)
+        population = Population(own_weights, "given" if self.weighted else None)
 
-        report = report_of(overall, own_weights, 1)
+        def report_of(tally: Tally, population: Population, among: int) -> RiskReport:
+            mean = replace(tally, ids=None).risk(population.own_weights) if symmetric else math.nan
+            report = population.report(tally, self.tolerance, level, mean, among)
+            return replace(report, assume_independent=self.assume_independent)
+
+        report = report_of(overall, population, 1)
         if segments is None:
             return report
-        heaviest = None if own_weights is None else own_weights.max(keepdims=True)  # any segment may hold it
-        parts = ((key, report_of(part, heaviest, len(segments))) for key, part in segments.items())
+        parts = (
+            (key, report_of(part, population.of_segment(part, overall), len(segments)))
+            for key, part in segments.items()
+        )
         return replace(report, _segments=tuple(parts))
 
     def _settings(self) -> tuple[Any, ...]:
         # A function that crossed between processes is no longer the same object, but keeps its name.
         band = str(self.tolerance) if isinstance(self.tolerance, CustomBand) else self.tolerance
         overall, segments = self._parts[0]
-        return band, self.weighted, segments is None, overall.groups is None
+        return band, self.weighted, segments is None, overall.ids is None, self.assume_independent
 
 
 def summarize(
@@ -119,23 +123,29 @@ def summarize(
     by: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     X: Table = None,
+    assume_independent: bool = False,
 ) -> RiskSummary:
     """One partition's part of `assess`. Segments and groups may span partitions, and a partition may be empty."""
     y_true, y_pred = as_labelled(y_true, y_pred, weights=weights, by=by, groups=groups, X=X)
     size, tolerance = len(y_true), as_tolerance(tolerance)
     require_reader_of(X, [tolerance])
-    missed = tolerance.misses(y_true, y_pred, X)
+    lower, upper = tolerance.band(y_pred, X)
+    missed = is_outside(y_true, lower, upper)
     ratios = None if weights is None else as_weights(weights, "weights", size)
     ids, codes = (None, None) if groups is None else as_groups(groups, size)
 
+    held = HeldOut(Dataset(X, y_true, codes, assume_independent=assume_independent), y_pred)
+
     def tally(rows: Any) -> Tally:
-        return Tally.of(
+        dependence = held.dependence(lower, upper, rows)
+        found = Tally.of(
             missed[rows],
             None if ratios is None else ratios[rows],
             None if codes is None else codes[rows],
-            ids,
+            dependence,
         )
+        return Tally.merge([found]) if ids is None else replace(found, ids=ids[found.ids])
 
     segments = None if by is None else {label: tally(rows) for label, rows in split_rows(by, size).items()}
     tallies = _Tallies(tally(slice(None)), segments)
-    return RiskSummary(tolerance, ratios is not None, (tallies,), tallies.size)
+    return RiskSummary(tolerance, ratios is not None, assume_independent, (tallies,), tallies.size)

@@ -29,7 +29,7 @@ def findings(report: RiskReport) -> list[str]:
     if report.n_groups is not None:
         counted += f"; they come from {report.n_groups:,} groups, and the bound counts groups"
     elif round(report.effective_n) < report.n:
-        counted += f". Once weighted, the rows are worth {report.effective_n:,.0f} equal ones"
+        counted += f". They are worth {report.effective_n:,.0f} independent rows of equal weight"
     unjudged = " or cannot be judged" if report.shift and report.shift.unsupported_share else ""
     sentences = [
         f"A prediction misses unless the true value is {report.band}.",
@@ -49,10 +49,22 @@ def findings(report: RiskReport) -> list[str]:
 def assumptions(report: RiskReport) -> list[str]:
     units = "rows" if report.n_groups is None else "groups"
     source = "each from their own population" if report.weighting else "from one population"
+    alike = report.ordered or report.autocorrelation_time > 1
+    drawn = "come from a process that does not change" if alike else f"are drawn independently, {source}"
     sentences = [
         f"The bound is {'exact' if report.exact else 'approximate'}. It assumes that no prediction came from a "
-        f"model trained on its row, and that past and future {units} are drawn independently, {source}."
+        f"model trained on its row, and that past and future {units} {drawn}.",
+        *dependence_findings(report.ordered, report.autocorrelation_time, report.repeats),
     ]
+    if report.assume_independent:
+        sentences.append("Independence was assumed on request, and was not checked.")
+    if report.n_groups is not None:
+        size = (
+            "that weigh no more than"
+            if report.largest_group is None
+            else f"of at most {report.largest_group:,} rows,"
+        )
+        sentences.append(f"The bound is for groups {size} the largest seen.")
     if report.method != "split":
         sentences.append(
             f"With {report.method}, each row was judged by a model trained without it, so the figures are "
@@ -68,6 +80,23 @@ def assumptions(report: RiskReport) -> list[str]:
         sentences.append(
             f"Any shift in {', '.join(map(repr, report.shift.ignored))} was ignored on request. That is right only if "
             "those columns say nothing about the errors, which was not checked."
+        )
+    return sentences
+
+
+def dependence_findings(ordered: bool, autocorrelation_time: float, repeats: int) -> list[str]:
+    sentences = []
+    if ordered:
+        sentences.append("Neighbouring rows have similar labels, so whole stretches of rows were held out.")
+    if autocorrelation_time > 1:
+        sentences.append(
+            f"Neighbouring rows err alike, so about {autocorrelation_time:.3g} of them count as one."
+        )
+    if sentences:
+        sentences.append("No bound holds if the errors drift, so keep watching them with a RiskMonitor.")
+    if repeats:
+        sentences.append(
+            f"{repeats:,} calibration rows copy another row and were left out, so the figures are for new rows."
         )
     return sentences
 

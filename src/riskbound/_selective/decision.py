@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from riskbound._risk.wording import dependence_findings
 from riskbound._selective.gate import Gate
 from riskbound._selective.thresholds import Certificate, RankedRows
 from riskbound._selective.uncertainty import LearnedError, Uncertainty
-from riskbound._stats.tolerances import Tolerance, as_tolerance
+from riskbound._stats.dependence import Dependence
+from riskbound._stats.tolerances import Tolerance, as_tolerance, is_outside
 from riskbound._tables.rows import Chunk
 from riskbound._training.held_out import HeldOut
+from riskbound._types import Floats
 from riskbound._validation import as_probability
 
 _COVERAGE = 0.8
@@ -43,21 +46,36 @@ class Decision(NamedTuple):
     certificate: Certificate | None
 
     @classmethod
-    def of(cls, uncertainty: Uncertainty, held: HeldOut, demands: Demands) -> "Decision":
-        """No model is run: the held-out rows have their scores."""
-        data, scores, certificate = held.data, held.uncertainty, None
-        assert scores is not None
+    def of(
+        cls, uncertainty: Uncertainty, held: HeldOut, reference: HeldOut | None, demands: Demands
+    ) -> "Decision":
+        """No model is run: the held-out and the reference rows have their scores."""
+        data, tolerance, certificate = held.data, demands.tolerance, None
         if demands.max_risk is not None and not data.labelled:
             raise ValueError("max_risk needs labels to count misses. Call calibrate(X, y).")
         if isinstance(uncertainty, LearnedError):
-            uncertainty = replace(uncertainty, tolerance=demands.tolerance)
-            scores = uncertainty.of_squared_error(Chunk(data.X), held.prediction, scores)
-        ranked = RankedRows(scores, data.groups)
-        if demands.max_risk is not None and demands.tolerance is not None:
-            missed = demands.tolerance.misses(data.y, held.prediction, data.X)
-            certificate = ranked.certify(missed, demands.max_risk, demands.confidence_level)
-            certificate = replace(certificate, wanted_coverage=demands.coverage)
+            uncertainty = replace(uncertainty, tolerance=tolerance)
+        scores, others = (_scores(uncertainty, rows) for rows in (held, reference))
+        band = tolerance.band(held.prediction, data.X) if tolerance and data.labelled else None
+        dependence = Dependence() if band is None else held.dependence(*band)
+        ranked = RankedRows(scores, others, data.groups, data.largest_group or None, dependence)
+        if demands.max_risk is not None and band is not None:
+            certificate = ranked.certify(
+                is_outside(data.y, *band), demands.max_risk, demands.confidence_level
+            )
+            caveats = dependence_findings(
+                data.order is not None, dependence.time, held.noticed.get("repeats", 0)
+            )
+            certificate = replace(certificate, wanted_coverage=demands.coverage, caveats=tuple(caveats))
         threshold = (
             ranked.threshold(demands.coverage or _COVERAGE) if certificate is None else certificate.threshold
         )
         return cls(demands, ranked, Gate(uncertainty, threshold), certificate)
+
+
+def _scores(uncertainty: Uncertainty, rows: HeldOut | None) -> Floats:
+    assert rows is not None
+    assert rows.uncertainty is not None
+    if isinstance(uncertainty, LearnedError):
+        return uncertainty.of_squared_error(Chunk(rows.data.X), rows.prediction, rows.uncertainty)
+    return rows.uncertainty

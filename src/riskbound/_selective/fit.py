@@ -22,6 +22,7 @@ from riskbound._selective.uncertainty import (
     SquaredResidual,
     Uncertainty,
 )
+from riskbound._tables.frames import sample_of
 from riskbound._tables.rows import Chunk
 from riskbound._training.dataset import Dataset
 from riskbound._training.held_out import Ensemble, HeldOut
@@ -32,6 +33,7 @@ from riskbound._types import Floats, Model, Splitter
 
 UncertaintyName: TypeAlias = Literal["auto", "doubt_var", "doubt_int", "plugin", "scross", "conformal_width"]
 _RESIDUAL_LEVELS = (np.arange(100) + 0.5) / 100
+_REFERENCE_ROWS = 2000
 _MOST_RESIDUALS = 1 << 20
 
 
@@ -40,6 +42,11 @@ class Selector(NamedTuple):
     estimator: Model | None
     """The one model behind the prediction, if there is one."""
     estimators: Sequence[Model]
+    reference: HeldOut | None = None
+    """Some of the rows that taught it, whose scores are the thresholds that a certificate may choose from."""
+
+    def with_reference(self, data: Dataset, rng: np.random.Generator) -> "Selector":
+        return self._replace(reference=self.hold_out(data.take(sample_of(len(data), _REFERENCE_ROWS, rng))))
 
     @property
     def members(self) -> Members:
@@ -155,7 +162,7 @@ def adopt(estimator: Model, data: Dataset, rng: np.random.Generator) -> Selector
     """The default score for a model that cannot be retrained: its errors on these rows teach the scale."""
     model = fuse_on_own_columns(estimator, data.X)
     scale = learn_scale(data.X, data.y, model.predict_all(Chunk(data.X)), rng)
-    return Selector(LearnedError(model, scale), estimator, [estimator])
+    return Selector(LearnedError(model, scale), estimator, [estimator]).with_reference(data, rng)
 
 
 def learn_ensemble_error(

@@ -1,19 +1,23 @@
 """Where to put the threshold of a gate that accepts rows of low uncertainty."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from riskbound._risk.layout import text_table
 from riskbound._risk.wording import level_text, percent
+from riskbound._stats.bounds import shared_level
+from riskbound._stats.dependence import Dependence
 from riskbound._stats.masses import conformal_rank
 from riskbound._stats.planning import fewest_labels
-from riskbound._stats.tally import Tally, shared_level
+from riskbound._stats.tally import Tally
 from riskbound._types import Flags, Floats, Indices
 
 _THRESHOLDS_TESTED = 200
 _FRONTIER_POINTS = 20
+_INDEPENDENT = Dependence()
 # Where sequences of tests start, as a share of the rows, and their part of the error budget. A sequence that
 # reaches the next start takes over its budget, so a gate that accepts over 40% has nine tenths of it.
 _STARTS = ((0.0, 0.05), (0.05, 0.1), (0.12, 0.25), (0.25, 0.3), (0.4, 0.2), (0.7, 0.03), (1.0, 0.07))
@@ -34,6 +38,8 @@ class Certificate:
     """Where nothing is certified, the lowest risk that would have been."""
     wanted_coverage: float | None = None
     """The gate's `coverage`, if it has one as well."""
+    caveats: tuple[str, ...] = ()
+    """In sentences, how the rows were found not to be independent. With any, the certificate is approximate."""
 
     @property
     def falls_short(self) -> bool:
@@ -48,7 +54,7 @@ class Certificate:
                 "gate keeps to max_risk. Lower coverage, raise max_risk, or widen the tolerance."
             )
             finding = f"Accepting about {self.coverage:.0%} of rows is certified at {promise}."
-            return finding + conflict * self.falls_short
+            return " ".join([finding + conflict * self.falls_short, *self.caveats])
         refusal = f"No share of rows can be certified at {promise}, so none is accepted."
         if self.alternative is None:
             return f"{refusal} No higher risk could be either: label more rows, or widen the tolerance."
@@ -83,10 +89,20 @@ class Frontier:
 class RankedRows:
     """Calibration rows from the least uncertain to the most. Rows that tie are accepted together."""
 
-    def __init__(self, uncertainty: Floats, groups: Indices | None = None) -> None:
+    def __init__(
+        self,
+        uncertainty: Floats,
+        reference: Floats | None = None,
+        groups: Indices | None = None,
+        largest_group: float | None = None,
+        dependence: Dependence = _INDEPENDENT,
+    ) -> None:
+        """Bounds are proved only at thresholds fixed beforehand, which are other rows' `reference` scores."""
         self._order = np.argsort(uncertainty)
         self._sorted = uncertainty[self._order]
+        self._reference = None if reference is None else np.sort(reference)
         self._groups = None if groups is None else groups[self._order]
+        self._cap, self._dependence = largest_group, dependence
 
     def threshold(self, coverage: float) -> float:
         """The ⌈coverage × (n + 1)⌉-th smallest uncertainty, which accepts at least that share on average."""
@@ -94,65 +110,91 @@ class RankedRows:
         return float(self._sorted[rank - 1]) if rank <= len(self._sorted) else math.inf
 
     def certify(self, missed: Flags, max_risk: float, level: float) -> Certificate:
-        counts = self._counts(_THRESHOLDS_TESTED)
+        thresholds, shares = self._fixed_thresholds(_THRESHOLDS_TESTED)
+        counts = np.searchsorted(self._sorted, thresholds, "right")
         tallies = self._tallies(missed, counts)
+        worth = (
+            len(self._sorted) / self._dependence.time
+            if self._groups is None
+            else len(np.unique(self._groups))
+        )
 
         def attempt(risk: float) -> Certificate:
-            passed = _last_pass(tallies, risk, 1 - level)
-            if passed is None:
+            passed = _passing(
+                lambda at, level: tallies[at].upper(level, self._cap), shares * worth, risk, 1 - level
+            )
+            if not passed:
                 return Certificate(False, -math.inf, 0.0, risk, level)
+            best = max(passed, key=counts.__getitem__)  # of those that accept the most, the lowest
             return Certificate(
-                True, float(self._sorted[counts[passed] - 1]), float(counts[passed] / counts[-1]), risk, level
+                True, float(thresholds[best]), float(counts[best] / len(self._sorted)), risk, level
             )
 
         certificate = attempt(max_risk)
         if certificate.certified:
             return certificate
-        floor = max(max_risk, min(tally.upper(level) for tally in tallies))
+        floor = max(max_risk, min(tally.upper(level, self._cap) for tally in tallies))
         higher = np.geomspace(floor, 0.99, 2 + int(40 * math.log(1 / floor))) if floor < 0.99 else ()
         attempts = (attempt(float(f"{risk:.3g}")) for risk in higher)
         alternative = next((found for found in attempts if found.certified), None)
         return Certificate(False, -math.inf, 0.0, max_risk, level, alternative)
 
     def frontier(self, errors: Floats, missed: Flags | None, level: float) -> Frontier:
-        counts = self._counts(_FRONTIER_POINTS)
+        size = len(self._sorted)
+        if missed is None:
+            thresholds = self._sorted[-(-np.arange(1, _FRONTIER_POINTS + 1) * size // _FRONTIER_POINTS) - 1]
+        else:
+            thresholds = self._fixed_thresholds(_FRONTIER_POINTS)[0]
+        each = shared_level(level, len(thresholds))
+        counts, first = np.unique(np.searchsorted(self._sorted, thresholds, "right"), return_index=True)
+        counts, thresholds = counts[counts > 0], thresholds[first[counts > 0]]
         mse = np.cumsum(errors[self._order] ** 2)[counts - 1] / counts
         risk, upper = mse, np.full(len(counts), np.nan)
         if missed is not None:
-            tallies, each = self._tallies(missed, counts), shared_level(level, len(counts))
-            risk, upper = np.transpose([(tally.risk(), tally.upper(each)) for tally in tallies])
-        return Frontier(counts / counts[-1], self._sorted[counts - 1], mse, risk, upper, level)
+            tallies = self._tallies(missed, counts)
+            risk, upper = np.transpose([(tally.risk(), tally.upper(each, self._cap)) for tally in tallies])
+        return Frontier(counts / size, thresholds, mse, risk, upper, level)
 
-    def _counts(self, points: int) -> Indices:
-        """Evenly spaced numbers of accepted rows, each moved to the end of its tie."""
-        ranks = -(-np.arange(1, points + 1) * len(self._sorted) // points)
-        return np.unique(np.searchsorted(self._sorted, self._sorted[ranks - 1], "right"))
+    def _fixed_thresholds(self, points: int) -> tuple[Floats, Floats]:
+        """Thresholds at evenly spaced shares of the reference rows, and those shares.
+
+        New rows may score higher than any row that the models saw, so a few more lie beyond, and the last accepts all.
+        """
+        assert self._reference is not None
+        reference = self._reference
+        within = np.unique(reference[-(-np.arange(1, points + 1) * len(reference) // points) - 1])
+        finite = reference[np.isfinite(reference)]
+        beyond = within[-1] + (np.ptp(finite) if len(finite) else 0) * 2.0 ** np.arange(-2, points // 20 - 3)
+        thresholds = np.unique(np.r_[within, beyond, np.inf])
+        return thresholds, np.searchsorted(reference, thresholds, "right") / len(reference)
 
     def _tallies(self, missed: Flags, counts: Indices) -> list[Tally]:
         missed = missed[self._order]
         if self._groups is None:
-            misses = np.cumsum(missed)[counts - 1]
-            return list(map(Tally.of_counts, counts.tolist(), misses.tolist()))
+            misses = np.r_[0, np.cumsum(missed)][counts]
+            return [
+                Tally(*pair, dependence=self._dependence)
+                for pair in zip(counts.tolist(), misses.tolist(), strict=True)
+            ]
         return [Tally.of(missed[:count], None, self._groups[:count]) for count in counts]
 
 
-def _last_pass(tallies: list[Tally], max_risk: float, error: float) -> int | None:
-    """Fixed sequences of binomial tests with fallback, which hold the family-wise error to `error`.
+def _passing(upper: Callable[[int, float], float], sizes: Floats, max_risk: float, error: float) -> list[int]:
+    """Fixed sequences of tests with fallback, which hold the family-wise error to `error`.
 
-    Starts depend on sample sizes alone. None comes before the size at which a few misses could still pass.
+    `sizes` are the independent rows that each threshold is expected to accept. Starts depend on those alone, and none
+    comes before the size at which a few misses could still pass.
     """
-    sizes = np.array([tally.n for tally in tallies])
-    capacity = np.maximum.accumulate([tally.effective_n for tally in tallies])
-    budgets = np.zeros(len(tallies))
+    budgets = np.zeros(len(sizes))
     for share, part in _STARTS:
         needed = fewest_labels(2 if share else 0, max_risk, 1 - part * error)
-        start = max(np.searchsorted(sizes, share * sizes[-1]), np.searchsorted(capacity, needed))
-        budgets[min(start, len(tallies) - 1)] += part * error
-    passed, carried = None, 0.0
-    for place, (tally, budget) in enumerate(zip(tallies, budgets, strict=True)):
+        start = np.searchsorted(sizes, max(share * sizes[-1], needed)) if share < 1 else len(sizes)
+        budgets[min(start, len(sizes) - 1)] += part * error
+    passed, carried = [], 0.0
+    for place, budget in enumerate(budgets):
         carried += budget
-        if carried and tally.upper(1 - carried) <= max_risk:
-            passed = place
+        if carried and upper(place, 1 - carried) <= max_risk:
+            passed.append(place)
         else:
             carried = 0.0
     return passed

@@ -72,7 +72,7 @@ class ConformalWidth(Part):
         return self.scorer.members
 
     def predict(self, rows: Rows) -> Floats:
-        return self.scorer.model(rows)[:, 0]
+        return self.scorer.predict(rows)
 
     def score(self, rows: Rows) -> tuple[Floats, Floats]:
         placed = self.scorer.place(rows)

@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.stats import chi2_contingency, ks_2samp
 
+from riskbound._shift.bound import unsupported
 from riskbound._shift.overlap import DriftedFeature
 from riskbound._shift.target import Target, TargetSample, sample_rows
-from riskbound._stats.tally import Tally, unsupported
+from riskbound._stats.tally import Tally
 from riskbound._tables.columns import Column, column_of
 from riskbound._tables.frames import take_rows
 from riskbound._tables.labels import Label

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 
 from riskbound._adapters.fuse import fuse, fuse_logits
 from riskbound._models.base import Members
 from riskbound._models.folds import FoldModels
 from riskbound._shift.ratios import BaseScore, EstimatedRatio
 from riskbound._shift.stacking import find_support_limit, stack_scores
-from riskbound._shift.target import SEED, TargetSample, sample_rows
-from riskbound._tables.frames import count_rows
+from riskbound._shift.target import SEED, ErrorScores, Target, TargetSample, sample_rows
 from riskbound._tables.rows import Chunk, Rows
 from riskbound._training.dataset import Dataset
 from riskbound._training.held_out import HeldOut
@@ -25,6 +25,7 @@ from riskbound._transforms.standardizer import Standardizer, learn_standardizer
 from riskbound._types import Floats, Indices, Model, Table
 
 _FOLDS = 5
+_PENALTY = 30.0
 _FEWEST_ROWS = 20
 _RAREST_CATEGORY = 10
 _CHUNK_ROWS = 8192
@@ -36,23 +37,35 @@ _Scored: TypeAlias = tuple[BaseScore, Floats]
 
 
 class Shift(NamedTuple):
+    """No row's weight or error score comes from a model that trained on it."""
+
     ratio: EstimatedRatio | None
     """None where nothing clearly beats a constant."""
     weights: Floats
-    """Of the calibration rows. No row's weight comes from a classifier that trained on it."""
-    sample_weights: Floats
-    """The same, of the target sample."""
+    """Of the calibration rows."""
     sample: TargetSample
+    sample_weights: Floats
+    score_errors: Callable[[Rows, Floats], Floats]
+    error_scores: Floats
+    """Of the calibration rows."""
+    sample_error_scores: Floats
 
-    def weights_of(self, model: Members, X: Table, sample: TargetSample) -> Floats:
-        """The weights of the whole table that the sample came from."""
-        if len(sample.rows) == count_rows(X):
-            return self.sample_weights
-        if (ratio := self.ratio) is None:
-            return np.ones(count_rows(X))
-        weights = Chunk(X).stream_one(_CHUNK_ROWS, lambda rows: ratio(rows, model(rows)[:, 0]))
-        weights[sample.rows] = self.sample_weights
-        return weights
+    def target(self, model: Members, rows: Chunk, sample: Indices) -> Target:
+        """The whole table, in which these are the rows of the sample."""
+        prediction = model.predict_all(rows)
+        weights, scores = self.sample_weights, self.sample_error_scores
+        if len(sample) < rows.size:
+
+            def score(chunk: Rows) -> tuple[Floats, Floats]:
+                own = prediction[chunk.span]
+                return np.ones(len(own)) if self.ratio is None else self.ratio(chunk, own), self.score_errors(
+                    chunk, own
+                )
+
+            weights, scores = rows.stream(_CHUNK_ROWS, score)
+            weights[sample], scores[sample] = self.sample_weights, self.sample_error_scores
+        error_scores = ErrorScores(self.error_scores, scores, rows.table, prediction)
+        return Target(self.weights, weights, "estimated", None, self.sample.ignore, error_scores)
 
 
 def estimate_shift(models: FoldModels, held: HeldOut, target: TargetSample) -> Shift:
@@ -73,14 +86,24 @@ def estimate_shift(models: FoldModels, held: HeldOut, target: TargetSample) -> S
 
     errors = np.abs(data.y - held.prediction[rows])
     relative_errors = np.arctan2(errors, np.abs(held.prediction[rows]))  # ranks as the ratio does, even at 0
-    fitted = [
-        *pool.classify_domain(target.classifier),
-        pool.rank_errors(errors),
-        pool.rank_errors(relative_errors),
-    ]
+    of_errors = [pool.rank_errors(errors), pool.rank_errors(relative_errors)]
+    fitted = [*pool.classify_domain(target.classifier), *of_errors]
+    of_errors.append(pool.rank_errors(errors, linear=True))
+
+    score_errors = partial(_score_errors, features, tuple(score for score, _ in of_errors))
+    error_scores, of_sample = np.split(np.column_stack([held_out for _, held_out in of_errors]), [size])
+    error_scores = _for_all_rows(held, rows, error_scores, score_errors)
     scores = np.column_stack([held_out for _, held_out in fitted])
     if (terms := stack_scores(scores, size)) is None:
-        return Shift(None, np.ones(len(held.data)), np.ones(len(target.rows)), target)
+        return Shift(
+            None,
+            np.ones(len(held.data)),
+            target,
+            np.ones(len(of_sample)),
+            score_errors,
+            error_scores,
+            of_sample,
+        )
 
     slopes, intercept = terms
     ours, theirs = np.split(scores @ slopes + intercept, [size])
@@ -88,11 +111,26 @@ def estimate_shift(models: FoldModels, held: HeldOut, target: TargetSample) -> S
     ratio = EstimatedRatio(
         features, base_scores, slopes[slopes > 0], intercept, find_support_limit(ours, theirs)
     )
-    log_ratio = ours
-    if size < len(held.data):
-        log_ratio = held.evaluate(ratio.log_ratio)
-        log_ratio[rows] = ours
-    return Shift(ratio, ratio.of_log(log_ratio, calibrating=True), ratio.of_log(theirs), target)
+    weights = ratio.of_log(_for_all_rows(held, rows, ours, ratio.log_ratio), calibrating=True)
+    return Shift(ratio, weights, target, ratio.of_log(theirs), score_errors, error_scores, of_sample)
+
+
+def _for_all_rows(
+    held: HeldOut, rows: Indices, values: Floats, function: Callable[[Rows, Floats], Floats]
+) -> Floats:
+    """The sample's rows keep their cross-fitted values."""
+    if len(rows) == len(held.data):
+        return values
+    found = held.evaluate(function)
+    found[rows] = values
+    return found
+
+
+def _score_errors(
+    features: Features, scores: tuple[BaseScore, ...], rows: Rows, prediction: Floats
+) -> Floats:
+    inputs = np.column_stack([features(rows), prediction])
+    return np.column_stack([score.by_fold(inputs).mean(axis=1) for score in scores])
 
 
 def _comparable_predictions(
@@ -131,7 +169,7 @@ class Pool:
     def classify_domain(self, classifier: Any) -> list[_Scored]:
         """Scores for being a target row: the user's classifier, or else a logistic model and small trees."""
         is_target = (np.arange(len(self.inputs)) >= self.n_calibration).astype(float)
-        standardizer = learn_standardizer(self.inputs, self.categories)
+        standardizer = self._standardizer
         if classifier is not None:
             return [self._cross_fit(classifier, is_target, fuse_logits, standardizer)]
         trees = HistGradientBoostingClassifier(
@@ -142,13 +180,15 @@ class Pool:
             self._cross_fit(trees, is_target, fuse_logits),
         ]
 
-    def rank_errors(self, errors: Floats) -> _Scored:
+    def rank_errors(self, errors: Floats, linear: bool = False) -> _Scored:
         """A score for having one of the largest errors.
 
         A classifier must search every direction, so it overlooks a slight shift. The one direction that moves
         the risk can be learned from the labels, and along it a far smaller shift shows.
         """
         ranks = np.searchsorted(np.sort(errors), errors) / len(errors)
+        if linear:  # unlike trees, it carries a trend on past the last calibration row
+            return self._cross_fit(Ridge(_PENALTY), ranks**3, fuse, self._standardizer)
         trees = HistGradientBoostingRegressor(
             learning_rate=0.3, max_iter=15, max_leaf_nodes=6, **self._tree_options()
         )
@@ -168,6 +208,10 @@ class Pool:
         trained = Trainer(estimator, data, {}, self.rng).fit(samples, _FOLDS)
         members = join([model for model, _ in trained], inputs)
         return (BaseScore(members, standardizer), members.predict(inputs)[np.arange(len(inputs)), self.folds])
+
+    @cached_property
+    def _standardizer(self) -> Standardizer:
+        return learn_standardizer(self.inputs, self.categories)
 
     def _tree_options(self) -> dict[str, Any]:
         categorical = [at for at, labels in enumerate(self.categories) if labels]

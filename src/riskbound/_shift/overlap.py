@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from riskbound._stats.tally import Tally, unsupported
+from riskbound._shift.bound import unsupported
+from riskbound._stats.tally import Tally
 from riskbound._tables.frames import evenly_spaced
 from riskbound._types import Floats
 

@@ -3,10 +3,9 @@
 import math
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit
 
-from riskbound._types import Floats
+from riskbound._types import Flags, Floats
 
 _LEAST_GAIN = 3.0  # in log likelihood; without a shift, chance alone gains this about once in twenty
 _RIDGE = 0.01  # keeps the slopes finite where the two sides can be told apart without fail
@@ -21,22 +20,29 @@ def stack_scores(scores: Floats, n_calibration: int) -> tuple[Floats, float] | N
     This is a logistic regression of the side on the scores, with no slope below zero. So an error score can
     only move weight towards rows that are likelier to miss.
     """
-    is_target = np.arange(len(scores)) >= n_calibration
+    slopes, intercept, gain = fit_logistic(scores, np.arange(len(scores)) >= n_calibration)
     prior = math.log((len(scores) - n_calibration) / n_calibration)
+    return None if gain < _LEAST_GAIN else (slopes, intercept - prior)
+
+
+def fit_logistic(scores: Floats, labels: Flags) -> tuple[Floats, float, float]:
+    """Slopes that are not negative, an intercept, and their gain in log likelihood over a constant."""
+    from scipy.optimize import minimize  # slow to import
+
+    count = int(np.count_nonzero(labels))
+    prior = math.log(max(count, 0.5) / max(len(labels) - count, 0.5))
     centre, spread = scores.mean(axis=0), np.where(np.ptp(scores, axis=0) > 0, scores.std(axis=0), np.inf)
     columns = np.column_stack([(scores - centre) / spread, np.ones(len(scores))])
 
     def loss_and_gradient(terms: Floats) -> tuple[float, Floats]:
         log_odds = columns @ terms + prior
-        loss = np.sum(np.logaddexp(0, log_odds) - is_target * log_odds) + _RIDGE * terms @ terms / 2
-        return float(loss), (expit(log_odds) - is_target) @ columns + _RIDGE * terms
+        loss = np.sum(np.logaddexp(0, log_odds) - labels * log_odds) + _RIDGE * terms @ terms / 2
+        return float(loss), (expit(log_odds) - labels) @ columns + _RIDGE * terms
 
     constant, bounds = np.zeros(columns.shape[1]), [(0, None)] * scores.shape[1] + [(None, None)]
     best = minimize(loss_and_gradient, constant, jac=True, bounds=bounds)
-    if loss_and_gradient(constant)[0] - best.fun < _LEAST_GAIN:
-        return None
     slopes = best.x[:-1] / spread
-    return slopes, float(best.x[-1] - centre @ slopes)
+    return slopes, float(prior + best.x[-1] - centre @ slopes), loss_and_gradient(constant)[0] - best.fun
 
 
 def find_support_limit(calibration: Floats, target: Floats) -> float:

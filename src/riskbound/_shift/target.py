@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -91,3 +91,13 @@ class Target:
     unseen: Flags | None = None
     """Target rows that count as misses whatever their weight."""
     ignored: tuple[Name, ...] = ()
+    error_scores: "ErrorScores | None" = None
+
+
+class ErrorScores(NamedTuple):
+    """Cross-fitted scores that rise with a row's error, one column for each, and what a band is drawn around."""
+
+    of_calibration: Floats
+    of_target: Floats
+    target_X: Table
+    target_prediction: Floats

@@ -122,7 +122,7 @@ class PointMasses(CalibratedScores):
                 f"A level of {level:g} needs calibration rows that weigh {needed} times as much as the test row, "
                 "and some test rows are too unlike them for that. Label more such rows, or lower the level."
             )
-        grouped = f" (rows of one group err alike: {self.own_factor:.3g} count as one)" * (
+        grouped = f" (rows of one group, or neighbours, err alike: {self.own_factor:.3g} count as one)" * (
             self.own_factor > 1
         )
         return (

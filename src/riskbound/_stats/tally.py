@@ -2,43 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
-from scipy.special import betainc, betaincinv
 
+from riskbound._stats.bounds import Units, binomial_upper, upper_bound
+from riskbound._stats.dependence import Dependence
 from riskbound._tables.labels import as_codes
 from riskbound._types import Flags, Floats, Indices
 
 _OVERWHELMING = 1e150  # a weight this many times all others settles the matter, and can still be squared
-
-
-class Sums(NamedTuple):
-    """The total of some weights, and of their squares."""
-
-    total: float
-    squares: float
-
-    @classmethod
-    def of(cls, weights: Floats) -> "Sums":
-        return cls(float(weights.sum()), float(np.einsum("i,i", weights, weights)))
-
-    def plus(self, other: "Sums") -> "Sums":
-        return Sums(self.total + other.total, self.squares + other.squares)
-
-    def scaled(self, factor: float) -> "Sums":
-        return Sums(self.total * factor, self.squares * factor * factor)
-
-    @property
-    def effective_count(self) -> float:
-        """Also the shape of the gamma law that matches Σ wE, over Exp(1) draws E, in mean and variance."""
-        return self.total / self.squares * self.total if self.squares else 0.0
-
-
-class GroupTotals(NamedTuple):
-    ids: np.ndarray
-    missed: np.ndarray
-    weights: np.ndarray
+_HEAVIEST_KEPT = 256
+_INDEPENDENT = Dependence()
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,67 +22,77 @@ class Tally:
 
     n: int
     misses: int
-    unit: float
-    missed: Sums
-    hit: Sums
-    groups: GroupTotals | None = None
-
-    @classmethod
-    def of_counts(cls, n: int, misses: int) -> "Tally":
-        return cls(n, misses, 1.0, Sums(misses, misses), Sums(n - misses, n - misses))
+    units: Units | None = None
+    """The weighted rows or the groups. None stands for rows that all weigh 1."""
+    unit: float = 1.0
+    ids: np.ndarray | None = None
+    """Of the groups."""
+    dependence: Dependence = _INDEPENDENT
+    condensed_below: float = 0.0
+    """The weight up to which rows have been condensed."""
 
     @classmethod
     def of(
         cls,
-        missed: Flags,
+        missed: Flags | Floats,
         weights: Floats | None = None,
         groups: Indices | None = None,
-        ids: np.ndarray | None = None,
+        dependence: Dependence = _INDEPENDENT,
     ) -> "Tally":
-        """`ids` names each group code, for tallies that will be merged."""
+        """With weights, `missed` may be any loss between 0 and 1."""
         n, misses = len(missed), int(np.count_nonzero(missed))
         if weights is None and groups is None:
-            return cls.of_counts(n, misses)
-        unit = 1.0 if weights is None else float(weights.max(initial=0))
-        weights = np.ones(n) if weights is None else weights / (unit or 1)
-        missed_weights, totals = weights * missed, None
+            return cls(n, misses, dependence=dependence)
+        unit, ids = 1.0 if weights is None else float(weights.max(initial=0)), None
+        sizes: np.ndarray = np.ones(n) if weights is None else weights / (unit or 1)
+        lost: np.ndarray = sizes * missed
         if groups is not None:
-            present, groups = as_codes(groups, "groups")
-            named = np.array(present, np.intp) if ids is None else ids[present]
-            totals = GroupTotals(named, np.bincount(groups, missed_weights), np.bincount(groups, weights))
-        return cls(n, misses, unit, Sums.of(missed_weights), Sums.of(weights - missed_weights), totals)
+            present, codes = as_codes(groups, "groups")
+            ids, lost, sizes = np.array(present, np.intp), np.bincount(codes, lost), np.bincount(codes, sizes)
+        return cls(n, misses, Units(lost, sizes, np.ones(len(sizes))), unit, ids, dependence)
 
     @classmethod
     def merge(cls, tallies: Sequence["Tally"]) -> "Tally":
-        """The tally of all their rows. A group may lie in several of them."""
-        if len(tallies) == 1:
-            return tallies[0]
-        unit = max(tally.unit for tally in tallies)
-        missed, hit, grouped = Sums(0, 0), Sums(0, 0), []
-        for tally in tallies:
-            factor = tally.unit / (unit or 1)
-            missed, hit = missed.plus(tally.missed.scaled(factor)), hit.plus(tally.hit.scaled(factor))
-            if tally.groups is not None:
-                grouped.append(
-                    (tally.groups.ids, tally.groups.missed * factor, tally.groups.weights * factor)
-                )
-        groups = None
-        if grouped:
-            all_ids, *totals = map(np.concatenate, zip(*grouped, strict=True))
-            ids, codes = as_codes(all_ids, "groups")
-            groups = GroupTotals(np.fromiter(ids, object), *(np.bincount(codes, each) for each in totals))
+        """The tally of all their rows, in little memory. A group may lie in several of them."""
         n, misses = sum(tally.n for tally in tallies), sum(tally.misses for tally in tallies)
-        return cls(n, misses, unit, missed, hit, groups)
+        dependence = Dependence(*map(sum, zip(*(tally.dependence for tally in tallies), strict=True)))
+        if tallies[0].units is None:
+            return cls(n, misses, dependence=dependence)
+        unit = max(tally.unit for tally in tallies)
+        scaled = [tally._units_in(unit) for tally in tallies]
+        units = Units(*map(np.concatenate, zip(*scaled, strict=True)))
+        if tallies[0].ids is not None:
+            ids, codes = as_codes(np.concatenate([tally.ids for tally in tallies]), "groups")
+            totals: list[np.ndarray] = [np.bincount(codes, values) for values in units[:2]]
+            units = Units(totals[0], totals[1], np.ones(len(ids)))
+            return cls(n, misses, units, unit, np.fromiter(ids, object), dependence)
+        # The heaviest rows stay as they are, since a cap may have to be applied to them.
+        units = units.condensed(_HEAVIEST_KEPT)
+        below = unit * units.sizes[-_HEAVIEST_KEPT:].min() if n > _HEAVIEST_KEPT else 0.0
+        return cls(n, misses, units, unit, None, dependence, below)
 
-    @property
+    @cached_property
     def total(self) -> float:
-        return self.missed.total + self.hit.total
+        return self.n if self.units is None else float(np.einsum("i,i", self.units.sizes, self.units.counts))
+
+    @cached_property
+    def lost(self) -> float:
+        return (
+            self.misses if self.units is None else float(np.einsum("i,i", self.units.lost, self.units.counts))
+        )
 
     @property
+    def heaviest(self) -> float:
+        """The weight of the heaviest row or group."""
+        return 1.0 if self.units is None else self.unit * float(self.units.sizes.max(initial=0))
+
+    @cached_property
     def effective_n(self) -> float:
         """How many equal, independent rows these are worth."""
-        sums = self.missed.plus(self.hit) if self.groups is None else Sums.of(self.groups.weights)
-        return sums.effective_count
+        if self.units is None or not self.total:
+            return self.total / self.dependence.time
+        _, sizes, counts = self.units
+        return self.total**2 / float(np.einsum("i,i,i", sizes, sizes, counts)) / self.dependence.time
 
     def own_share(self, target_weights: Floats | None) -> float:
         """The mean part of the total that a target row's own weight makes up. It counts as a miss."""
@@ -125,25 +110,28 @@ class Tally:
         if self.total == 0:
             return 1.0
         own = self._relative(target_weights)
-        if self.groups is not None:
-            own = np.maximum(own, self.groups.weights.var() / self.groups.weights.mean())
-        return _mean((self.missed.total + own) / (self.total + own))
+        if self.ids is not None and self.units is not None:
+            own = np.maximum(own, self.units.sizes.var() / self.units.sizes.mean())
+        return _mean((self.lost + own) / (self.total + own))
 
-    def upper(self, level: float, target_weights: Floats | None = None) -> float:
-        """The `level` quantile of the miss rate under Exp(1) reweighting, with one more, heaviest, miss.
+    def upper(self, level: float, cap: float | None = None, inflation: float = 1.0) -> float:
+        """For units that weigh at most `cap`, by default the heaviest. Heavier ones count as if they weighed that.
 
-        Unweighted and without groups, this is the Clopper–Pearson bound.
+        Rows that are worth less than independent ones count for less: by their dependence, and by `inflation`.
         """
-        if self.hit.squares == 0:
+        inflation *= self.dependence.time
+        if self.units is None:
+            return binomial_upper(self.misses / inflation, self.n / inflation, level)
+        if self.total == 0 or cap == 0:
             return 1.0
-        heaviest = 1.0 if target_weights is None else max(1.0, float(np.max(self._relative(target_weights))))
-        if self.groups is not None:
-            return _grouped_upper(self.groups, max(heaviest, self.groups.weights.max()), level)
-        missed = self.missed.plus(Sums(heaviest, heaviest * heaviest))
-        share = betaincinv(missed.effective_count, self.hit.effective_count, level)
-        against = share * missed.squares / missed.total
-        towards = (1 - share) * self.hit.squares / self.hit.total
-        return float(against / (against + towards))
+        relative = self.units.sizes.max() if cap is None else min(cap, self.unit * _OVERWHELMING) / self.unit
+        units = self.units.capped(relative) if relative < self.units.sizes.max() else self.units
+        return upper_bound(units._replace(counts=units.counts / inflation), relative, level)
+
+    def _units_in(self, unit: float) -> Units:
+        assert self.units is not None
+        factor = self.unit / (unit or 1)
+        return Units(self.units.lost * factor, self.units.sizes * factor, self.units.counts)
 
     def _relative(self, target_weights: Floats | None) -> Floats | float:
         if target_weights is None:
@@ -151,61 +139,5 @@ class Tally:
         return np.minimum(target_weights, self.unit * _OVERWHELMING) / self.unit
 
 
-def shared_level(level: float, count: int) -> float:
-    """The level at which each of several bounds must hold for all to hold together (Bonferroni)."""
-    return level if count == 1 else 1 - (1 - level) / count
-
-
 def _mean(values: Floats | float) -> float:
     return float(values.mean()) if isinstance(values, np.ndarray) else float(values)
-
-
-def _grouped_upper(groups: GroupTotals, heaviest: float, level: float) -> float:
-    """The same quantile with one draw for each group.
-
-    The reweighted rate is at most t when Σ E (missed − t × weight) ≤ 0. The positive and the negative terms
-    are independent sums, and each is matched by a gamma law as in the case without groups.
-    """
-    from scipy.optimize import brentq  # slow to import
-
-    missed, weights = np.append(groups.missed, heaviest), np.append(groups.weights, heaviest)
-
-    def shortfall(rate: float) -> float:
-        excess = missed - rate * weights
-        over, under = Sums.of(np.maximum(excess, 0)), Sums.of(np.maximum(-excess, 0))
-        if over.squares == 0 or under.squares == 0:
-            return (over.squares == 0) - level
-        over_scale, under_scale = over.squares / over.total, under.squares / under.total
-        chance = betainc(
-            over.effective_count, under.effective_count, under_scale / (over_scale + under_scale)
-        )
-        return float(chance) - level
-
-    return float(brentq(shortfall, 0, 1, xtol=1e-14))
-
-
-class EstimatedTally(Tally):
-    """A tally whose weights were learned from a sample of target rows, and know no more than that sample."""
-
-    def upper(self, level: float, target_weights: Floats | None = None) -> float:
-        """Unsupported rows count as misses, and the bound for the rest is no tighter than their own labels'.
-
-        Weights that balance two samples mix their sampling errors, so at worst the smaller sample's applies.
-        """
-        assert target_weights is not None
-        supported = target_weights[~unsupported(self, target_weights)]
-        size, lost = len(supported), len(target_weights) - len(supported)
-        if lost >= size or self.total == 0:  # the rest may be only what the classifier failed to tell apart
-            return 1.0
-        as_if_labelled = binomial_upper(size * self.missed.total / self.total, size, level)
-        lost_share = binomial_upper(lost, size + lost, level) if lost else 0.0
-        return lost_share + (1 - lost_share) * max(super().upper(level, supported), as_if_labelled)
-
-
-def unsupported(tally: Tally, target_weights: Floats) -> Flags:
-    return target_weights > tally.total * tally.unit
-
-
-def binomial_upper(count: float, size: int, level: float) -> float:
-    """Clopper–Pearson, for a count that need not be whole."""
-    return float(betaincinv(count + 1, size - count, level)) if count < size else 1.0

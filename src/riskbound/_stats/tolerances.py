@@ -24,6 +24,11 @@ def is_outside(y_true: Floats, lower: Floats, upper: Floats) -> Flags:
     return (y_true < lower) | (y_true > upper)
 
 
+def excess_over(y_true: Floats, lower: Floats, upper: Floats) -> Floats:
+    """How far each label lies outside its band. It is negative inside."""
+    return np.maximum(lower - y_true, y_true - upper)
+
+
 class Tolerance(Part):
     """The base of all tolerances. `str()` names the band in words."""
 

@@ -11,7 +11,7 @@ import narwhals as nw
 import numpy as np
 from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
 
-from riskbound._tables.frames import Name
+from riskbound._tables.frames import Name, column_names
 from riskbound._tables.labels import as_codes, read_number
 from riskbound._tables.sparse import is_sparse
 from riskbound._tables.vectors import is_absent
@@ -212,3 +212,18 @@ class _FrameColumn(Column):
         if self.values.dtype.is_integer() and not self.values.null_count():
             return Column(self.values.to_numpy()).factorize()
         return Column(np.fromiter(self.values.to_list(), dtype=object)).factorize()
+
+
+def time_direction(X: Table) -> Literal["rising", "falling"] | None:
+    """Whether a frame's index or one of its columns holds sorted dates."""
+    if column_names(X) is None:
+        return None
+    dated = [column_of(X, at) for at, dtype in enumerate(dtypes_of(X)) if kind_of(dtype) == "time"]
+    if is_pandas_dataframe(X):
+        index = X.index.to_timestamp() if hasattr(X.index, "to_timestamp") else X.index
+        dated += [_PandasColumn(index.to_series())] if kind_of(index.dtype) == "time" else []
+    for column in dated:
+        steps = np.diff(column.numbers())
+        if steps.any() and ((steps >= 0).all() or (steps <= 0).all()):
+            return "rising" if steps.max() > 0 else "falling"
+    return None

@@ -3,17 +3,22 @@
 import math
 import numbers
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from riskbound._stats.dependence import neighbours_are_alike
+from riskbound._tables.columns import time_direction
 from riskbound._tables.frames import copy_table, count_rows, take_rows
 from riskbound._tables.vectors import require_aligned
-from riskbound._types import Floats, Indices, Table
+from riskbound._training.repeats import find_twins
+from riskbound._types import Flags, Floats, Indices, Table
 from riskbound._validation import as_finite, as_groups
 
 _LARGEST_LABEL = 1e100
+_BLOCKS, _STRETCHES = 16, 4  # of rows that are alike: to resample, and to set aside
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +30,19 @@ class Dataset:
     group_ids: np.ndarray | None = None
     labelled: bool = True
     """Otherwise y is all zero."""
+    assume_independent: bool = False
+    twins: Indices | None = None
+    """Where rows repeat more than chance explains, a code that copies share. It is −1 for a copy of a training row."""
+    order: Literal["alike", "rising", "falling"] | None = None
+    """Set where neighbouring rows are alike. If their dates show it too, it is the direction of time."""
+    largest_group: int = 0
+    """The rows in the largest group seen anywhere, also outside these rows."""
 
     @classmethod
-    def read(cls, X: Table, y: ArrayLike | None, groups: ArrayLike | None) -> "Dataset":
-        """The user's arguments, checked. The rows are not copied."""
+    def read(
+        cls, X: Table, y: ArrayLike | None, groups: ArrayLike | None, assume_independent: bool
+    ) -> "Dataset":
+        """The user's arguments, checked, and examined for dependence unless groups state it. No row is copied."""
         require_aligned(X=X, y=y, groups=groups)
         size = count_rows(X)
         labels = np.zeros(size) if y is None else as_finite(y, "y", size)
@@ -40,16 +54,22 @@ class Dataset:
                 f"The largest label has a size of {largest:.3g}, so squared errors would leave the range of floats. "
                 "Rescale y so that it lies between 1e-100 and 1e100."
             )
-        ids, codes = (None, None) if groups is None else as_groups(groups, size)
-        return cls(X, labels, codes, ids, y is not None)
+        data = cls(X, labels, labelled=y is not None, assume_independent=assume_independent)
+        if groups is not None:
+            ids, codes = as_groups(groups, size)
+            return replace(data, groups=codes, group_ids=ids, largest_group=int(np.bincount(codes).max()))
+        if y is None or assume_independent:
+            return data
+        order = time_direction(X) or "alike" if neighbours_are_alike(labels) else None
+        return replace(data, twins=find_twins(X, labels), order=order)
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: Indices) -> "Dataset":
         """A copy of some rows."""
-        groups = None if self.groups is None else self.groups[rows]
-        return replace(self, X=take_rows(self.X, rows), y=self.y[rows], groups=groups)
+        groups, twins = (None if codes is None else codes[rows] for codes in (self.groups, self.twins))
+        return replace(self, X=take_rows(self.X, rows), y=self.y[rows], groups=groups, twins=twins)
 
     def copy(self) -> "Dataset":
         """Rows that the user's later changes to their arrays cannot reach."""
@@ -59,12 +79,31 @@ class Dataset:
         """Each row's group, as the user wrote it."""
         return None if self.group_ids is None else self.group_ids[self.groups]
 
+    @cached_property
+    def oversize(self) -> float:
+        """The largest group seen anywhere, over the largest here."""
+        return 1.0 if self.groups is None else max(1.0, self.largest_group / np.bincount(self.groups).max())
+
+    def distinct(self) -> Flags:
+        """The first of each set of copies."""
+        kept = np.full(len(self), self.twins is None)
+        if self.twins is not None:
+            kept[np.unique(self.twins, return_index=True)[1]] = True
+            kept[self.twins < 0] = False
+        return kept
+
     def units(self) -> tuple[Indices, int]:
-        """Each row's group, numbered from 0, and their count. Without groups each row is its own."""
-        if self.groups is None:
+        """Each row's group or set of copies, numbered from 0 in the rows' order, and their count."""
+        if (codes := self.twins if self.groups is None else self.groups) is None:
             return np.arange(len(self)), len(self)
-        distinct, units = np.unique(self.groups, return_inverse=True)
+        distinct, units = np.unique(codes, return_inverse=True)
         return units, len(distinct)
+
+    def blocks(self, least: int = 1) -> tuple[Indices, int]:
+        """As `units`, but where neighbours are alike, stretches of them: a multiple of `least`."""
+        units, count = self.units()
+        blocks = count if self.order is None else min(count, -(-_BLOCKS // least) * least)
+        return units * blocks // count, blocks
 
     def require_units(self, needed: int, purpose: str) -> None:
         count = self.units()[1]
@@ -81,15 +120,23 @@ class Dataset:
             return np.arange(len(self)), np.arange(0)
         self.require_units(2, "Setting rows aside")
         units, count = self.units()
-        if rng is None:
+        # A fixed number of units, since stopping at a number of rows would favour large groups.
+        wanted, aside = min(count - 1, -(-wanted * count // len(self))), np.zeros(count, bool)
+        if rng is None and self.groups is not None:
             last_seen = np.empty(count, np.intp)
             last_seen[units] = np.arange(len(self))
-            order = np.argsort(-last_seen)
+            aside[np.argsort(-last_seen)[:wanted]] = True
+        elif rng is None or self.order == "rising":
+            aside[-wanted:] = True
+        elif self.order == "falling":
+            aside[:wanted] = True
+        elif self.order == "alike":  # evenly spaced stretches, from a random start
+            stretch = np.arange(wanted) * _STRETCHES // wanted
+            aside[
+                np.arange(wanted) + ((stretch + rng.random()) * (count - wanted) / _STRETCHES).astype(int)
+            ] = True
         else:
-            order = rng.permutation(count)
-        # A fixed number of groups, since stopping at a number of rows would favour large groups.
-        aside = np.zeros(count, bool)
-        aside[order[: min(count - 1, -(-wanted * count // len(self)))]] = True
+            aside[rng.permutation(count)[:wanted]] = True
         return np.flatnonzero(~aside[units]), np.flatnonzero(aside[units])
 
 

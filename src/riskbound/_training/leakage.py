@@ -1,34 +1,33 @@
 """Notices calibration rows that the model was trained on, which would make its risk look far too low."""
 
-import functools
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import bdtrc
 
-from riskbound._tables.frames import take_rows
-from riskbound._tables.labels import LabelIndex
-from riskbound._tables.rows import Chunk, Rows
+from riskbound._tables.labels import LabelIndex, as_codes
 from riskbound._training.dataset import Dataset
-from riskbound._transforms.features import Features
-from riskbound._types import Array, Table
+from riskbound._training.repeats import Hashes, RowHasher, mix
 
 _FALSE_ALARM = 1e-7
-_LEARNING_ROWS = 10_000
 _REMEDY = "The risk would come out far too low. Calibrate on rows that the model has never seen."
-
-Hashes = Array[np.uint64]
 
 
 class TrainingRecord:
     """A hash of each training row, and the ids of the training groups."""
 
     def __init__(self, data: Dataset) -> None:
-        self._features = Features.learn(take_rows(data.X, slice(0, _LEARNING_ROWS)))
+        self._hash, self._has_twins, self._largest_group = (
+            RowHasher(data.X),
+            data.twins is not None,
+            data.largest_group,
+        )
         self._rows = self._hash(data.X)
-        self._labelled_rows = _mix(self._rows, data.y)
+        self._labelled_rows = mix(self._rows, data.y)
         self._groups = LabelIndex(() if (ids := data.ids()) is None else set(ids))
 
-    def require_fresh(self, data: Dataset) -> None:
+    def fresh(self, data: Dataset) -> Dataset:
+        """Refuses the training rows. In a table that repeats rows, it marks those that have a copy among them."""
         group_ids = data.ids()
         if shared := [
             group for group in set(() if group_ids is None else group_ids) if self._groups.find(group) >= 0
@@ -39,27 +38,17 @@ class TrainingRecord:
             )
         rows = self._hash(data.X)
         if (
-            _too_alike(self._labelled_rows, _mix(rows, data.y))
+            _too_alike(self._labelled_rows, mix(rows, data.y))
             if data.labelled
             else _too_alike(self._rows, rows)
         ):
             raise ValueError(f"These rows include ones that fit trained on. {_REMEDY}")
-
-    def _hash(self, X: Table) -> Hashes:
-        def hash_chunk(rows: Rows) -> Hashes:
-            matrix = self._features(rows)
-            return functools.reduce(_mix, matrix.T, np.zeros(len(matrix), np.uint64))
-
-        return Chunk(X).stream_one(_LEARNING_ROWS, hash_chunk)
-
-
-def _mix(hashes: Hashes, values: np.ndarray) -> Hashes:
-    """Values count as float32, so that a cast does not disguise a row. NaN and zero have one form each."""
-    with np.errstate(over="ignore"):
-        single = values.astype(np.float32)
-    bits = np.where(np.isnan(single), np.float32("nan"), single + np.float32(0)).view(np.uint32)
-    mixed = (hashes ^ bits) * np.uint64(0x9E3779B97F4A7C15)
-    return mixed ^ (mixed >> 29)
+        if self._has_twins and data.labelled and data.groups is None and not data.assume_independent:
+            hashes = mix(rows, data.y)
+            data = replace(
+                data, twins=np.where(np.isin(hashes, self._labelled_rows), -1, as_codes(hashes, "X")[1])
+            )
+        return replace(data, largest_group=max(data.largest_group, self._largest_group))
 
 
 def _too_alike(training: Hashes, fresh: Hashes) -> bool:

@@ -21,6 +21,8 @@ from riskbound._training.trainer import Sample, Trainer
 from riskbound._types import Bits, Indices, LibraryModel, Model
 from riskbound._validation import require_count
 
+_MOST_GAPS = 20  # in the held-out rows of a fold that still counts as stretches
+
 
 @dataclass(frozen=True, eq=False)
 class Folds:
@@ -39,6 +41,8 @@ class Folds:
             return cls._of_splitter(data, seeded_splitter(cv, rng))
         require_count(cv, "cv", 2)
         data.require_units(int(cv), f"cv={cv}")
+        if shuffle and data.order is not None:
+            return cls(data.blocks(int(cv))[0] % int(cv), int(cv))
         units, count = data.units()
         of_unit = np.arange(count) * int(cv) // count
         return cls((rng.permutation(of_unit) if shuffle else of_unit)[units], int(cv))
@@ -46,7 +50,7 @@ class Folds:
     @classmethod
     def one_out(cls, data: Dataset) -> "Folds":
         data.require_units(2, "jackknife+")
-        return cls(*data.units())
+        return cls(*data.blocks())
 
     @classmethod
     def _of_splitter(cls, data: Dataset, cv: Any) -> "Folds":
@@ -59,6 +63,15 @@ class Folds:
                     f"cv has fixed row numbers past the {len(data)} rows that train, since others are set aside to "
                     "calibrate. Give a number of folds or a splitter, or calibration_size=0."
                 )
+            if data.order is not None and np.count_nonzero(np.diff(np.sort(held_out)) > 1) >= min(
+                _MOST_GAPS, len(held_out) // 4
+            ):
+                raise ValueError(
+                    "Neighbouring rows have similar labels, and cv parts them, so the errors would look too small. "
+                    "Give a number of folds, or pass assume_independent=True if the order means nothing."
+                )
+            if data.twins is not None and not np.isin(training, held_out).any():
+                training = training[~np.isin(units[training], units[held_out])]
             if np.isin(units[training], units[held_out]).any():
                 raise ValueError(
                     "cv puts a row or a group on both sides of a split, so its error would look too small. "
@@ -78,8 +91,7 @@ class Folds:
 
     def needs_refits(self, trainer: Trainer) -> bool:
         one_row_each = self.count == len(self.of_row) and np.array_equal(self.of_row, np.arange(self.count))
-        plain = one_row_each and not self.narrowed and not trainer.fit_params
-        return not (plain and trainer.adapter.leave_one_out_shortcut())
+        return not (one_row_each and not self.narrowed and trainer.has_shortcut)
 
     def require_every_row(self) -> None:
         if left_out := np.count_nonzero(self.of_row < 0):
@@ -139,7 +151,7 @@ class Bootstrap:
         count = max(2, math.isqrt(len(data))) if count is None else count
         require_count(count, "n_bootstraps", 2)
         data.require_units(2, "The bootstrap")
-        self._units, self._unit_count = data.units()
+        self._units, self._unit_count = data.blocks()
         self._seeds = rng.integers(2**63, size=count)
         self.absent = np.zeros((len(data), -(-count // 8)), np.uint8)
         for member, sample in enumerate(self._samples()):

@@ -47,6 +47,11 @@ class Trainer:
     def adapter(self) -> Adapter:
         return adapter_of(self.estimator)
 
+    @property
+    def has_shortcut(self) -> bool:
+        """Whether the settings let one fit give every leave-one-out model. The data may still rule it out."""
+        return not self.fit_params and self.adapter.leave_one_out_shortcut() is not None
+
     def on(self, rows: Indices) -> "Trainer":
         return replace(self, data=self.data.take(rows), fit_params=_cut(self.fit_params, self._per_row, rows))
 

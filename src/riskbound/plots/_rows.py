@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from riskbound._risk.wording import percent
-from riskbound._stats.tally import binomial_upper
+from riskbound._stats.bounds import binomial_upper
 from riskbound._stats.tolerances import ToleranceLike, as_tolerance, is_outside, require_reader_of
 from riskbound._tables.frames import evenly_spaced
 from riskbound._types import Floats, Table

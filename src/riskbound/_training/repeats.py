@@ -1,0 +1,76 @@
+"""Finds rows that are copies of each other, which would otherwise land on both sides of a split."""
+
+import functools
+import math
+from typing import TypeAlias
+
+import numpy as np
+
+from riskbound._tables.frames import sample_of, take_rows
+from riskbound._tables.labels import as_codes
+from riskbound._tables.rows import Chunk
+from riskbound._transforms.features import Features
+from riskbound._types import Array, Floats, Indices, Table
+
+_LEARNING_ROWS, _TESTED_ROWS = 10_000, 50_000
+_NATURAL = 0.5  # of the repeats that columns shuffled apart must give, for them to count as chance
+_FEW_LABELS = 0.02  # the chance that any two rows have the same label
+_AGREEMENT = 0.8  # the same chance for two rows with the same features, if they are copies
+
+Hashes: TypeAlias = Array[np.uint64]
+
+
+class RowHasher:
+    """Rare labels count as missing, so that an id or a free text does not disguise a copy."""
+
+    def __init__(self, X: Table) -> None:
+        self.features = Features.learn(take_rows(X, slice(_LEARNING_ROWS)))
+
+    def __call__(self, X: Table) -> Hashes:
+        return Chunk(X).stream_one(_LEARNING_ROWS, lambda rows: _hash_matrix(self.features(rows)))
+
+
+def find_twins(X: Table, y: Floats) -> Indices | None:
+    """A code that copies share, or None if they are too few to matter, or as many as few distinct values explain."""
+    fewest = max(4, math.sqrt(len(y)) / 4)  # so many move the risk by about a tenth of its standard error
+    rng = np.random.default_rng(0)
+    tested = sample_of(len(y), _TESTED_ROWS, rng)
+    fewest *= (len(tested) / len(y)) ** 2  # a sample holds that share of all pairs
+    if _count_repeats(y[tested]) <= fewest:
+        return None
+    sample = take_rows(X, tested) if len(tested) < len(y) else X
+    hasher = RowHasher(sample)
+    matrix = hasher.features.matrix(sample)
+    hashes = _hash_matrix(matrix)
+    labelled = mix(hashes, y[tested], exact=True)
+    if _count_repeats(labelled) <= max(fewest, 2):
+        return None
+    few_labels = _count_pairs(y[tested]) > _FEW_LABELS * len(tested) ** 2 / 2
+    if few_labels and _count_pairs(labelled) < _AGREEMENT * _count_pairs(hashes):
+        return None  # the same case was labelled several times, and some labels agree by chance
+    if _count_repeats(_hash_matrix(rng.permuted(matrix, axis=0))) >= _NATURAL * _count_repeats(hashes):
+        return None
+    return as_codes(mix(hashes if sample is X else hasher(X), y, exact=True), "X")[1]
+
+
+def mix(hashes: Hashes, values: np.ndarray, exact: bool = False) -> Hashes:
+    """Unless `exact`, values count as float32, so that a cast does not disguise a row. NaN and 0 have one form each."""
+    with np.errstate(over="ignore"):
+        values = values.astype(np.float64 if exact else np.float32)
+    bits = np.where(np.isnan(values), np.nan, values + 0).view(f"u{values.itemsize}")
+    mixed = (hashes ^ bits) * np.uint64(0x9E3779B97F4A7C15)
+    return mixed ^ (mixed >> 29)
+
+
+def _hash_matrix(matrix: np.ndarray) -> Hashes:
+    return functools.reduce(mix, matrix.T, np.zeros(len(matrix), np.uint64))
+
+
+def _count_repeats(values: np.ndarray) -> int:
+    ordered = np.sort(values)
+    return int(np.count_nonzero(ordered[1:] == ordered[:-1]))
+
+
+def _count_pairs(values: np.ndarray) -> float:
+    counts = np.unique(values, return_counts=True)[1]
+    return float(counts @ (counts - 1) / 2)
