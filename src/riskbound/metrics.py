@@ -42,7 +42,25 @@ Loss: TypeAlias = _LossName | float | Tolerance | Callable[[Floats, Floats], Arr
 
 
 class RiskCoverageCurve(NamedTuple):
-    """One point for each distinct uncertainty, in rising order. Rows that tie are accepted together."""
+    """The accepted rows' mean loss at every threshold, as `risk_coverage_curve` returns it.
+
+    There is one point for each distinct uncertainty, in rising order. Rows that tie are accepted together.
+
+    Attributes
+    ----------
+    coverage : ndarray of shape (n_points,)
+        The share of rows accepted.
+    risk : ndarray of shape (n_points,)
+        The mean loss of those rows.
+    threshold : ndarray of shape (n_points,)
+        The highest uncertainty among them.
+
+    Examples
+    --------
+    >>> from riskbound import metrics
+    >>> metrics.risk_coverage_curve([1, 1, 2, 4], [0, 0, 0, 0], uncertainty=[1, 1, 2, 3]).coverage
+    array([0.5 , 0.75, 1.  ])
+    """
 
     coverage: Floats
     risk: Floats
@@ -50,19 +68,95 @@ class RiskCoverageCurve(NamedTuple):
 
 
 def coverage(accepted: ArrayLike) -> float:
-    """The share of rows that are accepted."""
+    """Compute the share of rows that a gate accepts.
+
+    Parameters
+    ----------
+    accepted : array_like of bool of shape (n_rows,)
+        Whether the gate accepted each row.
+
+    Returns
+    -------
+    float
+        The share, or NaN without rows.
+
+    See Also
+    --------
+    interval_coverage : The share of true values inside their intervals.
+
+    Examples
+    --------
+    >>> from riskbound import metrics
+    >>> metrics.coverage([True, True, True, False])
+    0.75
+    """
     return float(_mean(_as_flags(accepted)))
 
 
 def covsat(accepted: ArrayLike, target: float, *, slack: float = 0.05) -> bool:
-    """Whether coverage is at least the target less the slack."""
+    """Check coverage satisfaction: whether a gate accepts about as many rows as it should.
+
+    This is the CovSat measure of [1]_.
+
+    Parameters
+    ----------
+    accepted : array_like of bool of shape (n_rows,)
+        Whether the gate accepted each row.
+    target : float
+        The share that the gate was asked to accept.
+    slack : float, default 0.05
+        How far below the target the share may fall.
+
+    Returns
+    -------
+    bool
+        Whether the share accepted is at least ``target - slack``.
+
+    References
+    ----------
+    .. [1] A. Pugnana, C. Mougan and D. S. Nielsen, "Model Agnostic Explainable Selective Regression via
+       Uncertainty Estimation", arXiv:2311.09145, 2023.
+
+    Examples
+    --------
+    >>> from riskbound import metrics
+    >>> accepted = [True, True, True, False]
+    >>> metrics.covsat(accepted, target=0.8), metrics.covsat(accepted, target=0.9)
+    (True, False)
+    """
     return round(coverage(accepted) - as_probability(target, "target", allow_one=True) + slack, 12) >= 0
 
 
 def selective_risk(
     y_true: ArrayLike, y_pred: ArrayLike, accepted: ArrayLike, *, loss: Loss = "squared"
 ) -> float:
-    """The mean loss of the accepted rows, or NaN if there are none."""
+    """Compute the mean loss of the accepted rows.
+
+    Parameters
+    ----------
+    y_true : array_like of shape (n_rows,)
+        The true values.
+    y_pred : array_like of shape (n_rows,)
+        The predictions.
+    accepted : array_like of bool of shape (n_rows,)
+        Whether the gate accepted each row.
+    loss : {"squared", "absolute"}, float, Tolerance or callable, default "squared"
+        The loss of a row. A number or a tolerance counts 1 for a miss and 0 otherwise. A function is called
+        as ``loss(y_true, y_pred)``, and returns one loss for each row.
+
+    Returns
+    -------
+    float
+        The mean loss, or NaN if no row is accepted.
+
+    Examples
+    --------
+    >>> from riskbound import metrics
+    >>> metrics.selective_risk([1, 3, 10], [0, 0, 0], [True, True, False])
+    5.0
+    >>> metrics.selective_risk([1, 3, 10], [0, 0, 0], [True, True, False], loss=2)  # the miss rate
+    0.5
+    """
     require_aligned(y_true=y_true, y_pred=y_pred, accepted=accepted)
     losses = _losses(y_true, y_pred, loss)
     return float(_mean(losses[_as_flags(accepted, len(losses))]))
@@ -76,10 +170,39 @@ def delta_mse(
     baseline: ArrayLike | None = None,
     target: float | None = None,
 ) -> float:
-    """The accepted rows' MSE over that of all rows, less one: −0.4 is a cut of 40%.
+    """Compute the relative change in mean squared error that withholding rows brings.
 
-    `baseline` is another model's predictions, to take the MSE of all rows from. With a `target` coverage, a gate
-    that fails `covsat` scores 0, so that accepting too little earns nothing.
+    This is the ΔMSE of [1]_: the accepted rows' MSE over that of all rows, less one.
+
+    Parameters
+    ----------
+    y_true : array_like of shape (n_rows,)
+        The true values.
+    y_pred : array_like of shape (n_rows,)
+        The predictions.
+    accepted : array_like of bool of shape (n_rows,)
+        Whether the gate accepted each row.
+    baseline : array_like of shape (n_rows,), optional
+        Another model's predictions, from which the MSE of all rows is taken. By default, `y_pred`.
+    target : float, optional
+        The share that the gate was asked to accept. A gate that fails `covsat` then scores 0, so that
+        accepting too little earns nothing.
+
+    Returns
+    -------
+    float
+        The change. Lower is better, and −0.4 is a cut of 40%.
+
+    References
+    ----------
+    .. [1] A. Pugnana, C. Mougan and D. S. Nielsen, "Model Agnostic Explainable Selective Regression via
+       Uncertainty Estimation", arXiv:2311.09145, 2023.
+
+    Examples
+    --------
+    >>> from riskbound import metrics
+    >>> metrics.delta_mse([1, 1, 2], [0, 0, 0], [True, True, False])
+    -0.5
     """
     selective = selective_risk(y_true, y_pred, accepted)
     overall = float(_mean(_losses(y_true, y_pred if baseline is None else baseline, "squared")))
@@ -89,7 +212,36 @@ def delta_mse(
 
 
 def gold_case(y_true: ArrayLike, y_pred: ArrayLike, coverage: float) -> Flags:
-    """What a gate that could see the labels would accept: that share of rows with the smallest errors."""
+    """Select the rows that an oracle would accept: those with the smallest errors.
+
+    No real gate can do better with the same predictions, since it does not see the true values. This
+    benchmark is called GoldCase in [1]_.
+
+    Parameters
+    ----------
+    y_true : array_like of shape (n_rows,)
+        The true values.
+    y_pred : array_like of shape (n_rows,)
+        The predictions.
+    coverage : float
+        The share of rows to accept. The count is rounded up.
+
+    Returns
+    -------
+    ndarray of bool of shape (n_rows,)
+        Whether each row is accepted.
+
+    References
+    ----------
+    .. [1] A. Pugnana, C. Mougan and D. S. Nielsen, "Model Agnostic Explainable Selective Regression via
+       Uncertainty Estimation", arXiv:2311.09145, 2023.
+
+    Examples
+    --------
+    >>> from riskbound import metrics
+    >>> metrics.gold_case([4, 1, 3, 2], [0, 0, 0, 0], coverage=0.5)
+    array([False,  True, False,  True])
+    """
     losses = _losses(y_true, y_pred, "absolute")
     share = as_probability(coverage, "coverage", allow_one=True)
     accepted = np.zeros(len(losses), bool)
@@ -100,6 +252,33 @@ def gold_case(y_true: ArrayLike, y_pred: ArrayLike, coverage: float) -> Flags:
 def risk_coverage_curve(
     y_true: ArrayLike, y_pred: ArrayLike, uncertainty: ArrayLike, *, loss: Loss = "squared"
 ) -> RiskCoverageCurve:
+    """Compute the accepted rows' mean loss at every possible threshold.
+
+    If the uncertainty ranks the errors well, the loss falls as fewer rows are accepted.
+
+    Parameters
+    ----------
+    y_true : array_like of shape (n_rows,)
+        The true values.
+    y_pred : array_like of shape (n_rows,)
+        The predictions.
+    uncertainty : array_like of shape (n_rows,)
+        The gate's scores. The lowest are accepted first.
+    loss : {"squared", "absolute"}, float, Tolerance or callable, default "squared"
+        The loss of a row. A number or a tolerance counts 1 for a miss and 0 otherwise. A function is called
+        as ``loss(y_true, y_pred)``, and returns one loss for each row.
+
+    Returns
+    -------
+    RiskCoverageCurve
+        The named tuple ``(coverage, risk, threshold)``.
+
+    Examples
+    --------
+    >>> from riskbound import metrics
+    >>> metrics.risk_coverage_curve([1, 3, 5], [0, 0, 0], [0.1, 0.2, 0.3], loss="absolute").risk
+    array([1., 2., 3.])
+    """
     require_aligned(y_true=y_true, y_pred=y_pred, uncertainty=uncertainty)
     losses = _losses(y_true, y_pred, loss)
     scores = as_vector(uncertainty, "uncertainty", len(losses))
@@ -116,18 +295,82 @@ def risk_coverage_curve(
 def area_under_risk_coverage(
     y_true: ArrayLike, y_pred: ArrayLike, uncertainty: ArrayLike, *, loss: Loss = "squared"
 ) -> float:
-    """The selective risk, averaged over all coverages. Lower is better."""
+    """Average the accepted rows' mean loss over all coverages.
+
+    The area under the risk-coverage curve (AURC) compares uncertainty scores without choosing a threshold.
+
+    Parameters
+    ----------
+    y_true : array_like of shape (n_rows,)
+        The true values.
+    y_pred : array_like of shape (n_rows,)
+        The predictions.
+    uncertainty : array_like of shape (n_rows,)
+        The gate's scores. The lowest are accepted first.
+    loss : {"squared", "absolute"}, float, Tolerance or callable, default "squared"
+        The loss of a row. A number or a tolerance counts 1 for a miss and 0 otherwise. A function is called
+        as ``loss(y_true, y_pred)``, and returns one loss for each row.
+
+    Returns
+    -------
+    float
+        The area, or NaN without rows. Lower is better.
+
+    Examples
+    --------
+    >>> from riskbound import metrics
+    >>> metrics.area_under_risk_coverage([1, 3], [0, 0], uncertainty=[1, 2])
+    3.0
+    >>> metrics.area_under_risk_coverage([1, 3], [0, 0], uncertainty=[2, 1])  # the wrong way round
+    7.0
+    """
     curve = risk_coverage_curve(y_true, y_pred, uncertainty, loss=loss)
     return float(np.diff(curve.coverage, prepend=0) @ curve.risk) if len(curve.risk) else math.nan
 
 
 def interval_coverage(y_true: ArrayLike, intervals: ArrayLike) -> float | Floats:
-    """The share of labels inside their closed interval; for (rows, 2, levels), one for each level."""
+    """Compute the share of true values that lie inside their interval, ends included.
+
+    Parameters
+    ----------
+    y_true : array_like of shape (n_rows,)
+        The true values.
+    intervals : array_like of shape (n_rows, 2) or (n_rows, 2, n_levels)
+        The lower and upper ends, as ``predict_interval`` returns them.
+
+    Returns
+    -------
+    float or ndarray of shape (n_levels,)
+        The share at each level, or NaN without rows.
+
+    Examples
+    --------
+    >>> from riskbound import metrics
+    >>> print(metrics.interval_coverage([2, 5], [[0, 2], [0, 2]]))
+    0.5
+    """
     return _mean(~is_outside(*_labels_and_ends(y_true, intervals)))
 
 
 def interval_width(intervals: ArrayLike) -> float | Floats:
-    """The mean width. One infinite interval makes it infinite."""
+    """Compute the mean width of intervals.
+
+    Parameters
+    ----------
+    intervals : array_like of shape (n_rows, 2) or (n_rows, 2, n_levels)
+        The lower and upper ends, as ``predict_interval`` returns them.
+
+    Returns
+    -------
+    float or ndarray of shape (n_levels,)
+        The mean at each level, or NaN without rows. One infinite interval makes it infinite.
+
+    Examples
+    --------
+    >>> from riskbound import metrics
+    >>> print(metrics.interval_width([[0, 2], [1, 5]]))
+    3.0
+    """
     intervals = as_intervals(intervals)
     return _mean(intervals[:, 1] - intervals[:, 0])
 
@@ -135,7 +378,38 @@ def interval_width(intervals: ArrayLike) -> float | Floats:
 def interval_score(
     y_true: ArrayLike, intervals: ArrayLike, *, confidence_level: ArrayLike = 0.9
 ) -> float | Floats:
-    """Winkler's score: the width, plus 2 / α times the distance by which the label is missed. Lower is better."""
+    """Compute the mean interval score, or Winkler score, which weighs width against misses.
+
+    At level 1 − α, a row scores its interval's width, plus 2 / α times the distance by which the true value
+    lies outside. It is a proper scoring rule [1]_.
+
+    Parameters
+    ----------
+    y_true : array_like of shape (n_rows,)
+        The true values.
+    intervals : array_like of shape (n_rows, 2) or (n_rows, 2, n_levels)
+        The lower and upper ends, as ``predict_interval`` returns them.
+    confidence_level : float or array_like of shape (n_levels,), default 0.9
+        The level that the intervals were computed for.
+
+    Returns
+    -------
+    float or ndarray of shape (n_levels,)
+        The mean score at each level, or NaN without rows. Lower is better.
+
+    References
+    ----------
+    .. [1] T. Gneiting and A. E. Raftery, "Strictly proper scoring rules, prediction, and estimation", Journal
+       of the American Statistical Association 102(477), 359-378, 2007.
+
+    Examples
+    --------
+    The width is 2, and missing by 1 adds 2 / 0.5.
+
+    >>> from riskbound import metrics
+    >>> print(metrics.interval_score([3], [[0, 2]], confidence_level=0.5))
+    6.0
+    """
     y_true, lower, upper = _labels_and_ends(y_true, intervals)
     alpha = 1 - np.squeeze(as_levels(confidence_level, "confidence_level"))
     return _mean(upper - lower + 2 / alpha * (np.maximum(lower - y_true, 0) + np.maximum(y_true - upper, 0)))

@@ -28,19 +28,45 @@ from riskbound._validation import (
 
 
 class Calibration:
-    """The absolute errors of held-out predictions, sorted for fast questions about new rows.
+    """Conformal intervals from arrays of held-out predictions.
+
+    It sorts the absolute errors once, and then answers questions about new predictions. It needs no model,
+    and does not import scikit-learn.
 
     Parameters
     ----------
-    y_true, y_pred
-        Labels, and predictions from a model that did not see them.
-    folds
-        For each row, which of K models predicted it. New predictions then have one column for each model.
-        No folds is split conformal, K folds is CV+, and one fold for each row is jackknife+.
-    weights
-        Likelihood ratios of target to calibration data, on any scale that new rows share.
-    scale
-        Each row's typical error size, learned without these labels. Intervals stretch with it.
+    y_true : array_like of shape (n_rows,)
+        The true values.
+    y_pred : array_like of shape (n_rows,)
+        Predictions from a model that was neither trained nor tuned on these rows.
+    folds : array_like of int of shape (n_rows,), optional
+        Which of the models 0, 1, ..., K − 1 predicted each row. No folds is split conformal prediction, K
+        folds is CV+, and one fold for each row is jackknife+ [1]_.
+    weights : array_like of shape (n_rows,), optional
+        Each row's :term:`likelihood ratio` [2]_, on any scale that the new rows share.
+    scale : array_like of shape (n_rows,), optional
+        Each row's typical size of error, learned without these labels. Intervals stretch with it.
+
+    See Also
+    --------
+    ConformalRegressor : Trains the models and holds the rows out for you.
+
+    References
+    ----------
+    .. [1] R. F. Barber, E. J. Candès, A. Ramdas and R. J. Tibshirani, "Predictive inference with the
+       jackknife+", Annals of Statistics 49(1), 486-507, 2021.
+    .. [2] R. J. Tibshirani, R. F. Barber, E. J. Candès and A. Ramdas, "Conformal prediction under covariate
+       shift", NeurIPS, 2019.
+
+    Examples
+    --------
+    With the errors 1 to 9, the margin at 80% is the eighth smallest, since 0.8 × (9 + 1) = 8.
+
+    >>> import numpy as np
+    >>> import riskbound as rb
+    >>> calibration = rb.Calibration(y_true=np.arange(1, 10), y_pred=np.zeros(9))
+    >>> calibration.interval([100], confidence_level=0.8)
+    array([[ 92., 108.]])
     """
 
     def __init__(
@@ -70,7 +96,38 @@ class Calibration:
         weights: ArrayLike | None = None,
         scale: ArrayLike | None = None,
     ) -> Floats:
-        """Lower and upper ends, (rows, 2), or (rows, 2, levels) for a sequence of levels."""
+        """Compute a prediction interval around each new prediction.
+
+        Parameters
+        ----------
+        y_pred : array_like of shape (n_rows,) or (n_rows, n_models)
+            The predictions for new rows. With `folds`, there is one column for each model.
+        confidence_level : float or sequence of float, default 0.9
+            The share of true values that the intervals are to cover.
+        weights : array_like of shape (n_rows,), optional
+            The new rows' likelihood ratios. Give them if, and only if, the calibration rows have them.
+        scale : array_like of shape (n_rows,), optional
+            The new rows' error scales. Give them if, and only if, the calibration rows have them.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2) or (n_rows, 2, n_levels)
+            The lower and upper ends. A sequence of levels adds the last axis.
+
+        Warns
+        -----
+        InfiniteIntervalWarning
+            If the calibration rows cannot support the level for some row.
+
+        Examples
+        --------
+        For CV+, give each fold model's prediction of the new row.
+
+        >>> import riskbound as rb
+        >>> calibration = rb.Calibration([1, 2, 3, 4], [0, 0, 0, 0], folds=[0, 0, 1, 1])
+        >>> calibration.interval([[10, 12]], confidence_level=0.6)
+        array([[ 8., 15.]])
+        """
         require_aligned(y_pred=y_pred, weights=weights, scale=scale)
         levels = as_levels(confidence_level, "confidence_level")
         intervals = self._masses.interval(self._centres(y_pred, weights, scale), levels)
@@ -88,10 +145,36 @@ class Calibration:
         scale: ArrayLike | None = None,
         rule: Rule = "exact",
     ) -> Floats:
-        """For each row, the smallest α whose interval at level 1 − α fits inside [lower, upper].
+        """Find, for each row, the smallest α whose 1 − α interval fits inside a band.
 
-        This is not the row's own probability of a miss. `rule="paper"` is Equation 9 as printed, which is
-        too low for rows unlike the calibration rows; it serves to reproduce the paper.
+        This is not the row's own probability of a miss.
+
+        Parameters
+        ----------
+        y_pred : array_like of shape (n_rows,) or (n_rows, n_models)
+            The predictions for new rows. With `folds`, there is one column for each model.
+        lower, upper : float or array_like of shape (n_rows,)
+            The edges of each row's band.
+        weights : array_like of shape (n_rows,), optional
+            The new rows' likelihood ratios. Give them if, and only if, the calibration rows have them.
+        scale : array_like of shape (n_rows,), optional
+            The new rows' error scales. Give them if, and only if, the calibration rows have them.
+        rule : {"exact", "paper"}, default "exact"
+            ``"exact"`` counts the new row's own weight against the model. ``"paper"`` leaves it out, as Singh
+            et al. (2023) do, which gives too low a value for rows unlike the calibration rows. Use it only to
+            reproduce their results.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The :term:`miscoverage` of each row, between 0 and 1.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import riskbound as rb
+        >>> rb.Calibration(np.arange(1, 10), np.zeros(9)).miscoverage([100], lower=92, upper=108)
+        array([0.2])
         """
         require_aligned(y_pred=y_pred, lower=lower, upper=upper, weights=weights, scale=scale)
         centres = self._centres(y_pred, weights, scale)

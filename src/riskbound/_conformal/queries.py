@@ -25,7 +25,39 @@ class IntervalQueries:
         raise NotImplementedError
 
     def predict_interval(self, X: Table, *, confidence_level: float | Sequence[float] = 0.9) -> Floats:
-        """Lower and upper ends, (rows, 2), or (rows, 2, levels) for a sequence of levels."""
+        """Compute a prediction interval for each row.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            The rows, with the columns that the model was fitted on.
+        confidence_level : float or sequence of float, default 0.9
+            The share of true values that the intervals are to cover.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2) or (n_rows, 2, n_levels)
+            The lower and upper ends. A sequence of levels adds the last axis.
+
+        Warns
+        -----
+        InfiniteIntervalWarning
+            If the calibration rows cannot support the level for some row.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import LinearRegression
+        >>> import riskbound as rb
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 2))
+        >>> y = 3 * X[:, 0] + rng.normal(size=2000)
+        >>> model = rb.ConformalRegressor(LinearRegression(), random_state=0).fit(X, y)
+        >>> model.predict_interval([[1.0, 0.0]]).round(1)
+        array([[1.4, 4.7]])
+        >>> model.predict_interval(X[:5], confidence_level=[0.5, 0.8, 0.9]).shape
+        (5, 2, 3)
+        """
         (scorer, rows), levels = self._scorer_and_rows(X), as_levels(confidence_level, "confidence_level")
         found = np.empty((rows.size, 2, len(levels)))
         with use_threads(self.n_jobs):
@@ -37,7 +69,36 @@ class IntervalQueries:
         return found[:, :, 0] if is_single(confidence_level) else found
 
     def predict_quantiles(self, X: Table, q: float | Sequence[float]) -> Floats:
-        """(rows, levels), or (rows,) for one level. Each is rounded away from the median."""
+        """Estimate quantiles of each row's true value.
+
+        The signed calibration errors are spread around the row's prediction. With the normalized or quantile
+        score they are first stretched to the row's own scale.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            The rows, with the columns that the model was fitted on.
+        q : float or sequence of float
+            The levels, between 0 and 1.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_levels)
+            The quantiles, each rounded away from the median. One that the calibration rows cannot support is
+            infinite.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import LinearRegression
+        >>> import riskbound as rb
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 2))
+        >>> y = 3 * X[:, 0] + rng.normal(size=2000)
+        >>> model = rb.ConformalRegressor(LinearRegression(), random_state=0).fit(X, y)
+        >>> model.predict_quantiles([[1.0, 0.0]], [0.1, 0.5, 0.9]).round(1)
+        array([[1.8, 3. , 4.4]])
+        """
         (scorer, rows), levels = self._scorer_and_rows(X), as_levels(q, "q")
         with use_threads(self.n_jobs):
             found = _ask(
@@ -46,7 +107,35 @@ class IntervalQueries:
         return found[:, 0] if is_single(q) else found
 
     def predict_cdf(self, X: Table, y: ArrayLike) -> Floats:
-        """The probability that each row's label is at most y."""
+        """Estimate the probability that each row's true value is at most `y`.
+
+        This is the distribution function that `predict_quantiles` inverts. It carries no guarantee for a
+        single row.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            The rows, with the columns that the model was fitted on.
+        y : float or array_like
+            One value for all rows, one for each row, or a grid of shape (1, n_points) or (n_rows, n_points).
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_points)
+            The probabilities. They are NaN for a segment without calibration rows.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import LinearRegression
+        >>> import riskbound as rb
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 2))
+        >>> y = 3 * X[:, 0] + rng.normal(size=2000)
+        >>> model = rb.ConformalRegressor(LinearRegression(), random_state=0).fit(X, y)
+        >>> model.predict_cdf([[1.0, 0.0]], [[2.0, 3.0, 4.0]]).round(1)
+        array([[0.1, 0.5, 0.8]])
+        """
         require_aligned(X=X, y=y)
         (scorer, rows), values = self._scorer_and_rows(X), as_floats(y, "y")
         refuse(np.isnan(values), "y", "missing (NaN)", "Drop those rows.")

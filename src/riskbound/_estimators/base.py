@@ -78,7 +78,47 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator, Generic[Trained
     """Those that decide what is trained, so that `calibrate` cannot apply a change to them."""
 
     def fit(self, X: Table, y: ArrayLike, *, groups: ArrayLike | None = None, **fit_params: Any) -> Self:
-        """Train clones of the estimator, then calibrate. No group lies on both sides of any split."""
+        """Train clones of the estimator, and calibrate on rows that they did not see.
+
+        A ``FrozenEstimator`` is not trained, so all rows go to its calibration. If an error is raised, an
+        earlier fit stays as it was.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            The features: an array, a list, a sparse matrix, or a pandas, polars or Arrow table, as far as the
+            estimator takes it.
+        y : array_like of shape (n_rows,)
+            The true values.
+        groups : array_like of shape (n_rows,), optional
+            The entity that each row belongs to. No group lies on both sides of any split.
+        **fit_params : dict
+            Passed to the ``fit`` of each clone. Those with one value for each row are cut to that clone's
+            rows. ``sample_weight`` affects training only, and is not a likelihood ratio.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Raises
+        ------
+        ValueError
+            If the input is invalid, or an option is set that the chosen method does not use.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import LinearRegression
+        >>> import riskbound as rb
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 2))
+        >>> y = 3 * X[:, 0] + rng.normal(size=2000)
+        >>> model = rb.ConformalRegressor(LinearRegression(), random_state=0)
+        >>> model = model.fit(X, y, groups=np.arange(2000) // 10)
+        >>> print(model.estimator_.coef_[0].round(1))
+        3.0
+        """
         require_labels(y)
         with self._working():
             if is_frozen(self.estimator) and self._sets_rows_aside():
@@ -96,12 +136,51 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator, Generic[Trained
             return self._install(Fit(params, schema, models, held, TrainingRecord(trainer.data)))
 
     def predict(self, X: Table) -> Floats:
-        """A prediction for every row."""
+        """Predict a value for every row.
+
+        A gate also predicts the rows that it would withhold. Its ``select`` tells them apart.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            The rows, with the columns that the model was fitted on.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The predictions.
+        """
         with use_threads(self.n_jobs):
             return self._fitted().models.predict(self._match(X))
 
     def set_params(self, **params: Any) -> Self:
-        """As in scikit-learn."""
+        """Set parameters, as for any scikit-learn estimator.
+
+        On a fitted estimator, ``tolerance``, ``coverage``, ``max_risk``, ``confidence_level`` and ``n_jobs``
+        act at once, without training. Any other change has no effect until the next `fit` or `calibrate`.
+
+        Parameters
+        ----------
+        **params : dict
+            The new values. Address the wrapped model's parameters as ``estimator__name``.
+
+        Returns
+        -------
+        self
+            The estimator.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import LinearRegression
+        >>> import riskbound as rb
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 2))
+        >>> y = 3 * X[:, 0] + rng.normal(size=2000)
+        >>> model = rb.InvCP(LinearRegression(), tolerance=2.0, random_state=0).fit(X, y)
+        >>> model.set_params(tolerance=3.0).assess().band
+        'within 3 of the prediction'
+        """
         super().set_params(**params)
         live = {name: getattr(self, name) for name in self._LIVE}
         if self._fit is not None and not live.keys().isdisjoint(params):
@@ -110,29 +189,29 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator, Generic[Trained
 
     @property
     def estimator_(self) -> Model | None:
-        """The model behind `predict`, or None where that is the members' mean."""
+        """The fitted model behind `predict`, or None where the prediction is the members' mean."""
         return self._fitted().models.estimator
 
     @property
     def estimators_(self) -> Sequence[Model]:
-        """The fold or bootstrap members."""
+        """The fitted members: the models of the folds or of the bootstrap samples."""
         return self._fitted().models.estimators
 
     @property
     def scoring_path_(self) -> str:
-        """Whether the members run "fused" or "native", and why."""
+        """Whether the members run :term:`fused` or call their own ``predict`` ("native"), and why."""
         return self._fitted().models.members.path
 
     @property
     def n_features_in_(self) -> int:
-        """The number of columns."""
+        """The number of columns that the estimator was fitted on."""
         if (width := self._fitted().schema.width) is None:
             raise AttributeError("The rows have no columns.")
         return width
 
     @property
     def feature_names_in_(self) -> np.ndarray:
-        """The names of the columns, if they are all text."""
+        """The names of the columns that the estimator was fitted on, if they are all text."""
         names = self._fitted().schema.names
         if names is None or not all(isinstance(name, str) for name in names):
             raise AttributeError("The columns have no names.")
@@ -153,6 +232,13 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator, Generic[Trained
         return tags
 
     def get_metadata_routing(self) -> MetadataRouter:
+        """Describe how scikit-learn routes metadata through this estimator.
+
+        Returns
+        -------
+        sklearn.utils.metadata_routing.MetadataRouter
+            A router that sends the metadata of `fit` to the wrapped estimator's ``fit``.
+        """
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
         return router.add(
             estimator=self.estimator, method_mapping=MethodMapping().add(caller="fit", callee="fit")

@@ -47,52 +47,96 @@ class Weighted(NamedTuple):
 
 @dataclass(repr=False, eq=False)
 class ConformalRegressor(IntervalQueries, Wrapper[Models, Weighted]):
-    """Intervals that cover the true value at a chosen rate, whatever the model.
+    """Prediction intervals around any regressor, by conformal prediction.
+
+    The model's errors are measured on rows that it did not train on. A quantile of those errors then widens
+    each new prediction into an interval. Nothing is assumed about the model or the shape of its errors.
 
     Parameters
     ----------
-    estimator
-        Any regressor. X reaches it untouched.
-    method
-        "split" sets rows aside to calibrate. "cv+", "jackknife+" and "bootstrap" use every row for both.
-    conformity_score
-        "absolute" gives every row the same width and "signed" treats the two sides apart. "normalized" and
-        "quantile" adapt the width to the row.
-    cv
-        A number of folds, or a splitter that holds each row out exactly once.
-    n_bootstraps
-        The members for "bootstrap". None is the square root of the number of rows.
-    calibration_size
-        The share or number of rows that "split" sets aside. With 0, call `calibrate` yourself.
-    shuffle
-        False calibrates on the last rows, for data in time order, and keeps folds contiguous.
-    likelihood_ratio
-        A function `X -> (rows,)`: the target's density over the training data's, on any scale.
-    by
-        A column name, or a function `X -> labels`. Each value gets a calibration of its own.
-    scale_estimator
-        For "normalized": a model of the absolute error, or a function `X -> (rows,)`, in place of ours.
-    quantile_estimators
-        For "quantile": a (lower, upper) pair of models, in place of those made from `estimator`.
-    quantile_level
-        For "quantile": the central share that the quantile models are trained to enclose.
-    max_refits
-        The most models that "jackknife+" or "cv+" may train.
-    n_jobs
-        Cores for training and scoring. None uses all that OpenMP's limits allow.
-    random_state
+    estimator : regressor
+        The model. `fit` trains clones of it, and `calibrate` takes one that is already fitted. X reaches it
+        as given, except that a frame's columns are matched to those of training.
+    method : {"split", "cv+", "jackknife+", "bootstrap"}, default "split"
+        How held-out errors are obtained. ``"split"`` sets rows aside. The others retrain the model on folds,
+        without each row, or on bootstrap samples, so that every row both trains and calibrates.
+    conformity_score : {"absolute", "signed", "normalized", "quantile"}, default "absolute"
+        How an error is measured. ``"absolute"`` gives every row the same margin, and ``"signed"`` a margin
+        for each side. ``"normalized"`` stretches the margin by a learned error scale. ``"quantile"`` corrects
+        a pair of quantile regressions.
+    cv : int, splitter or iterable, default 5
+        The folds of ``"cv+"``, which must hold each row out exactly once. With ``"split"``, the folds on
+        which a ``"normalized"`` scale is learned, which may leave rows out.
+    n_bootstraps : int, optional
+        The number of models for ``"bootstrap"``. By default, the square root of the number of rows.
+    calibration_size : float or int, default 0.25
+        The share or number of rows that ``"split"`` sets aside. With 0, call `calibrate` after `fit`.
+    shuffle : bool, default True
+        If False, the last rows calibrate and folds are contiguous, which suits rows in time order.
+    likelihood_ratio : callable, optional
+        A function from X to one number for each row: the target population's density over the training
+        population's, on any scale. If you do not know it, `adapt` estimates it.
+    by : str, int or callable, optional
+        A column, or a function from X to labels. Each :term:`segment` gets a calibration of its own.
+    scale_estimator : regressor or callable, optional
+        For ``"normalized"``: a model of the absolute error, or a function from X to each row's error scale,
+        in place of the built-in model.
+    quantile_estimators : pair of regressors, optional
+        For ``"quantile"``: the lower and upper quantile models. By default they are made from `estimator`.
+    quantile_level : float, default 0.9
+        For ``"quantile"`` without `quantile_estimators`: the central share that the two models learn to
+        enclose.
+    max_refits : int, default 20000
+        The most models that ``"jackknife+"`` or ``"cv+"`` may train. More are refused.
+    n_jobs : int, optional
+        The cores for training ensemble members and for scoring. By default, all that OpenMP's limits allow. A
+        model that is trained alone keeps its own thread settings.
+    random_state : int, numpy.random.Generator or numpy.random.RandomState, optional
         Seeds the splits, and any model that has no seed of its own.
-    verbose
-        Show a progress bar while members train.
+    verbose : bool, default False
+        Whether to show a progress bar while the members train.
 
-    Attributes
+    See Also
+    --------
+    InvCP : The same, with the risk of missing a tolerance.
+    Calibration : Intervals from arrays, without a model.
+
+    Notes
+    -----
+    If calibration rows and new rows are independent draws from one population, split intervals cover at least
+    their level on average. That also holds under covariate shift with the true likelihood ratio [2]_, and for
+    the quantile score [3]_. With the absolute score, jackknife+ intervals at level 1 − α cover at least 1 −
+    2α, and CV+ slightly less [1]_. The bootstrap method follows [4]_. Coverage is a mean over rows, and never
+    a promise for one row. :doc:`/guarantees` has the conditions.
+
+    An option that the chosen method does not use is refused.
+
+    References
     ----------
-    estimator_
-        The model behind `predict`.
-    estimators_
-        The fold or bootstrap members.
-    scoring_path_
-        Whether they run "fused" or "native", and why.
+    .. [1] R. F. Barber, E. J. Candès, A. Ramdas and R. J. Tibshirani, "Predictive inference with the
+       jackknife+", Annals of Statistics 49(1), 486-507, 2021.
+    .. [2] R. J. Tibshirani, R. F. Barber, E. J. Candès and A. Ramdas, "Conformal prediction under covariate
+       shift", NeurIPS, 2019.
+    .. [3] Y. Romano, E. Patterson and E. J. Candès, "Conformalized quantile regression", NeurIPS, 2019.
+    .. [4] B. Kim, C. Xu and R. F. Barber, "Predictive inference is free with the jackknife+-after-bootstrap",
+       NeurIPS, 2020.
+
+    Examples
+    --------
+    Fit on half of the rows, and see how many of the others the 90% intervals cover.
+
+    >>> import numpy as np
+    >>> from sklearn.linear_model import LinearRegression
+    >>> import riskbound as rb
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 2))
+    >>> y = 3 * X[:, 0] + rng.normal(size=2000)
+    >>> model = rb.ConformalRegressor(LinearRegression(), method="cv+", random_state=0)
+    >>> intervals = model.fit(X[:1000], y[:1000]).predict_interval(X[1000:], confidence_level=0.9)
+    >>> intervals.shape
+    (1000, 2)
+    >>> print(f"{rb.metrics.interval_coverage(y[1000:], intervals):.0%}")
+    89%
     """
 
     _TRAINING = ("estimator", *(option.name for option in fields(Method) if option.name != "shuffle"))
@@ -116,7 +160,44 @@ class ConformalRegressor(IntervalQueries, Wrapper[Models, Weighted]):
     verbose: bool = False
 
     def calibrate(self, X: Table, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
-        """Calibrate a fitted model, or the one that `fit` trained, on rows that it has never seen."""
+        """Calibrate a fitted model on rows that it has never seen.
+
+        Before any `fit`, the estimator must be fitted already, and a copy of it is kept. After `fit`, the
+        trained model stays and the new rows replace its calibration.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            The rows, with the columns that the model was fitted on.
+        y : array_like of shape (n_rows,)
+            The true values.
+        groups : array_like of shape (n_rows,), optional
+            The entity that each row belongs to, where the rows of one entity are not independent.
+
+        Returns
+        -------
+        self
+            The calibrated estimator.
+
+        Raises
+        ------
+        ValueError
+            If `method` is not ``"split"``, if `fit` trained on these rows or groups, or if an option of
+            training has changed since. The training rows of a model fitted elsewhere cannot be recognised.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import LinearRegression
+        >>> import riskbound as rb
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 2))
+        >>> y = 3 * X[:, 0] + rng.normal(size=2000)
+        >>> fitted = LinearRegression().fit(X[:1000], y[:1000])
+        >>> model = rb.ConformalRegressor(fitted).calibrate(X[1000:], y[1000:])
+        >>> model.predict_interval([[1.0, 0.0]]).round(1)
+        array([[1.4, 4.7]])
+        """
         if self._method().method != "split":
             raise ValueError(
                 f'method="{self.method}" must retrain, and calibrate does not. Call fit, or use "split".'
@@ -126,14 +207,48 @@ class ConformalRegressor(IntervalQueries, Wrapper[Models, Weighted]):
 
     @preserving_process_state()
     def adapt(self, X_target: Table, *, ignore: Sequence[Name] = (), classifier: Any = None) -> Self:
-        """A copy whose intervals hold for the population of X_target. Nothing of the user's is retrained.
+        """Make a copy whose calibration is weighted towards another population.
+
+        The :term:`likelihood ratio` is estimated from unlabelled target rows, and replaces any
+        `likelihood_ratio`. Your model is not retrained.
 
         Parameters
         ----------
-        ignore
-            Columns that differ but say nothing about the errors, such as ids and years.
-        classifier
-            Tells target rows from calibration rows, in place of ours. It gets a finite, standardised matrix.
+        X_target : table of shape (n_target, n_features)
+            Unlabelled rows from the population that the model will be used on.
+        ignore : sequence of str or int, default ()
+            Columns to leave out of the estimated likelihood ratio, such as ids and years. You thereby claim
+            that they say nothing about the errors, and nothing checks that. The model still receives them.
+        classifier : classifier, optional
+            A :term:`domain classifier` with ``predict_proba``, in place of the built-in ones. It is cloned
+            for each fold and given a finite, standardised matrix.
+
+        Returns
+        -------
+        ConformalRegressor or InvCP
+            The adapted copy. It keeps up to 20,000 target rows. The original is unchanged.
+
+        Notes
+        -----
+        Weights correct for another mix of inputs, and not for a change in how the outcome depends on them.
+        Nothing is proved for estimated weights. See :doc:`/shift`.
+
+        Examples
+        --------
+        The target has more of the noisy rows, so its intervals must be wider.
+
+        >>> import numpy as np
+        >>> from sklearn.linear_model import LinearRegression
+        >>> import riskbound as rb
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.uniform(size=(2000, 2))
+        >>> y = X[:, 0] + 3 * X[:, 1] * rng.normal(size=2000)  # the second column sets the noise
+        >>> model = rb.ConformalRegressor(LinearRegression(), random_state=0).fit(X, y)
+        >>> X_target = rng.uniform([0, 0.5], [1, 1], size=(500, 2))
+        >>> adapted = model.adapt(X_target)
+        >>> before, after = (np.ptp(each.predict_interval([[0.5, 0.7]])) for each in (model, adapted))
+        >>> print(after > before)
+        True
         """
         self._calibration()
         fit, adapted = self._fitted(), copy.copy(self)
@@ -145,7 +260,30 @@ class ConformalRegressor(IntervalQueries, Wrapper[Models, Weighted]):
             )
 
     def compile(self, *, confidence_level: float = 0.9) -> CompiledModel:
-        """A model for scoring code, with the columns prediction, lower and upper."""
+        """Reduce the calibrated estimator to what scoring needs.
+
+        Parameters
+        ----------
+        confidence_level : float, default 0.9
+            The level of the intervals in the result columns.
+
+        Returns
+        -------
+        CompiledModel
+            A model with the result columns ``prediction``, ``lower`` and ``upper``.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import LinearRegression
+        >>> import riskbound as rb
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 2))
+        >>> y = 3 * X[:, 0] + rng.normal(size=2000)
+        >>> model = rb.ConformalRegressor(LinearRegression(), random_state=0).fit(X, y)
+        >>> model.compile(confidence_level=0.8).columns
+        ('prediction', 'lower', 'upper')
+        """
         outputs = IntervalOutputs(self._calibration().scorer, confidence_level)
         return CompiledModel(self._fitted().schema, outputs, self.n_jobs)
 

@@ -24,7 +24,9 @@ class SortedScores:
     ) -> None: ...
 
 class Masses:
-    def __init__(self, segments: tuple[tuple[SortedScores, SortedScores, bool, float, float], ...]) -> None: ...
+    def __init__(
+        self, segments: tuple[tuple[SortedScores, SortedScores, bool, float, float], ...]
+    ) -> None: ...
     def ends(
         self,
         lower_centres: Floats,

@@ -23,21 +23,59 @@ _LARGEST_STEP = 0.25  # for a whole batch; beyond it the level would overshoot f
 
 
 class AdaptiveIntervals:
-    """Raises the working level after misses and lowers it after hits, over the latest scores.
+    """Prediction intervals that follow a drifting stream, by adaptive conformal inference.
 
-    Nothing is retrained, and nothing is assumed of the stream. Over T labels that arrive before the next
-    prediction, in batches of b ≤ 0.25 / step, coverage is at least
-    `confidence_level − (1 + step × b) / (step × T)`. The price is an infinite interval after a run of misses.
+    The working level rises after a miss and falls after a hit [1]_, and the width is that quantile of the
+    latest conformity scores. Nothing is retrained, and nothing is assumed of the stream.
 
     Parameters
     ----------
-    model
-        A calibrated `ConformalRegressor` or `InvCP`, or its compiled model. Its score is used unweighted,
-        since the stream itself now shows the shift. With `by`, each segment has its own level and scores.
-    step
-        How far each label moves the level.
-    window
+    model : ConformalRegressor, InvCP or CompiledModel
+        A calibrated model. Its score is used without weights, since the stream itself now shows the shift.
+        With ``by``, each segment has its own level and scores.
+    confidence_level : float, default 0.9
+        The share of true values to cover in the long run.
+    step : float, default 0.005
+        How far each label moves the working level. A larger step reacts sooner, and gives less steady widths.
+    window : int, default 1000
         How many of the latest scores set the width. The model's calibration scores fill it at first.
+
+    Attributes
+    ----------
+    n : int
+        The number of labels seen.
+    misses : int
+        How many of them lay outside their interval.
+
+    Notes
+    -----
+    Over T labels that each arrive before the next prediction, in batches of b ≤ 0.25 / step, coverage is at
+    least ``confidence_level - (1 + step * b) / (step * T)``. The price is an infinite interval after a run of
+    misses.
+
+    References
+    ----------
+    .. [1] I. Gibbs and E. J. Candès, "Adaptive conformal inference under distribution shift", NeurIPS, 2021.
+
+    Examples
+    --------
+    The noise doubles after deployment. Fixed intervals lose their coverage, and adaptive ones keep it.
+
+    >>> import numpy as np
+    >>> from sklearn.linear_model import LinearRegression
+    >>> import riskbound as rb
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 2))
+    >>> y = 3 * X[:, 0] + rng.normal(size=2000)
+    >>> model = rb.ConformalRegressor(LinearRegression(), random_state=0).fit(X, y)
+    >>> X_new = rng.normal(size=(2000, 2))
+    >>> y_new = 3 * X_new[:, 0] + 2 * rng.normal(size=2000)
+    >>> adaptive = rb.AdaptiveIntervals(model, confidence_level=0.9)
+    >>> for day in np.split(np.arange(2000), 100):
+    ...     adaptive = adaptive.update(X_new[day], y_new[day])
+    >>> fixed = rb.metrics.interval_coverage(y_new, model.predict_interval(X_new))
+    >>> print(f"fixed {fixed:.0%}, adaptive {adaptive.coverage:.0%}")
+    fixed 58%, adaptive 90%
     """
 
     def __init__(
@@ -59,17 +97,28 @@ class AdaptiveIntervals:
 
     @property
     def level(self) -> float:
-        """The working level; with `by`, the mean over the segments."""
+        """The level at which intervals are now computed. With segments, it is their mean."""
         return float(np.mean([segment.level for segment in self._segments]))
 
     @property
     def coverage(self) -> float:
-        """The share of labels so far that their interval covered."""
+        """The share of labels so far that their interval covered, or NaN before the first."""
         with self._lock:
             return 1 - self.misses / self.n if self.n else np.nan
 
     def predict_interval(self, X: Table) -> Floats:
-        """(rows, 2), at the current working level."""
+        """Compute an interval for each row, at the current working level.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            The rows, with the columns that the model was fitted on.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The lower and upper ends, which may be infinite.
+        """
         chunk = self.model.schema.match(X)
         lower, upper, scale = self._place(chunk)
         if (by := self.model.scorer.by) is None:
@@ -79,7 +128,37 @@ class AdaptiveIntervals:
         return _widen(lower, upper, scale * np.array(margins)[places])
 
     def update(self, X: Table, y: ArrayLike, *, issued: ArrayLike | None = None) -> Self:
-        """Learn from labelled rows. If the labels come late, pass the intervals that were `issued` for them."""
+        """Move the working level and the window of scores with newly labelled rows.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            The rows, with the columns that the model was fitted on.
+        y : array_like of shape (n_rows,)
+            The true values.
+        issued : array_like of shape (n_rows, 2), optional
+            The intervals that these rows were given. Pass them if other updates have come in between. By
+            default, the rows are judged by the current intervals.
+
+        Returns
+        -------
+        AdaptiveIntervals
+            This object.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import LinearRegression
+        >>> import riskbound as rb
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 2))
+        >>> y = 3 * X[:, 0] + rng.normal(size=2000)
+        >>> model = rb.ConformalRegressor(LinearRegression(), random_state=0).fit(X, y)
+        >>> adaptive = rb.AdaptiveIntervals(model)
+        >>> issued = adaptive.predict_interval([[1.0, 0.0]])
+        >>> round(adaptive.update([[1.0, 0.0]], [50.0], issued=issued).level, 4)  # a miss raises the level
+        0.9045
+        """
         require_aligned(X=X, y=y, issued=issued)
         chunk, by = self.model.schema.match(X), self.model.scorer.by
         y = as_finite(as_rows(y), "y", chunk.size)

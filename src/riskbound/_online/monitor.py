@@ -24,7 +24,23 @@ _CHECKPOINTS = 512
 
 
 class MonitorHistory(NamedTuple):
-    """Evenly spaced moments from the first label to the last."""
+    """A monitor's past at evenly spaced moments, as `RiskMonitor.history` returns it.
+
+    Attributes
+    ----------
+    n : ndarray of shape (n_moments,)
+        The number of labels seen, from 0 to the latest.
+    misses : ndarray of shape (n_moments,)
+        How many of those missed.
+    upper : ndarray of shape (n_moments,)
+        The monitor's upper bound at that moment.
+
+    Examples
+    --------
+    >>> import riskbound as rb
+    >>> rb.RiskMonitor(1.0, max_risk=0.1).update([0, 5, 0], [0, 0, 0]).history().misses
+    array([0., 0., 1., 1.])
+    """
 
     n: Floats
     misses: Floats
@@ -75,17 +91,50 @@ class MonitorState(Part):
 
 
 class RiskMonitor:
-    """Counts misses as labels arrive. Results do not depend on how the labels were batched.
+    """A sequential test of a deployed model's miss rate, which may be read at any time.
+
+    An ordinary confidence bound is valid for one look. Read it after every batch, and it will sooner or later
+    mislead by chance. This monitor's alarm and bound allow for any number of looks. Its results do not depend
+    on how the labels were batched, and several threads may update it.
 
     Parameters
     ----------
-    tolerance
-        What counts as a miss, as for `assess`.
-    max_risk
+    tolerance : float, Tolerance or callable
+        What counts as a miss. A number is the largest absolute error that you accept. See `Tolerance` for the
+        other forms.
+    max_risk : float
         The miss rate that must not be exceeded.
-    confidence_level
-        While the true rate stays at or below `max_risk`, `alarm` stays off for ever with this probability.
-        With the same probability, `upper` is right at every moment at once.
+    confidence_level : float, default 0.95
+        While each row's chance of a miss stays at or below `max_risk`, `alarm` stays off for ever with at
+        least this probability. With the same probability, `upper` holds at all times at once.
+
+    See Also
+    --------
+    AdaptiveIntervals : Intervals that keep their coverage as the stream drifts.
+
+    Notes
+    -----
+    `upper` is a confidence sequence [1]_. Which rows get labels must not depend on their errors. See
+    :doc:`/monitoring`.
+
+    References
+    ----------
+    .. [1] S. R. Howard, A. Ramdas, J. McAuliffe and J. Sekhon, "Time-uniform, nonparametric, nonasymptotic
+       confidence sequences", Annals of Statistics 49(2), 1055-1080, 2021.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskbound as rb
+    >>> rng = np.random.default_rng(0)
+    >>> watch = rb.RiskMonitor(2.0, max_risk=0.1).update(rng.normal(0, 1, 2000), np.zeros(2000))
+    >>> watch.certified, watch.alarm
+    (True, False)
+
+    The errors double, and the alarm soon sounds.
+
+    >>> watch.update(rng.normal(0, 2, 300), np.zeros(300)).alarm_at
+    2072
     """
 
     def __init__(self, tolerance: ToleranceLike, *, max_risk: float, confidence_level: float = 0.95) -> None:
@@ -99,7 +148,29 @@ class RiskMonitor:
         self._lock = Lock()
 
     def update(self, y_true: ArrayLike, y_pred: ArrayLike, *, X: Table = None) -> Self:
-        """Add one label or a batch, in the order of the predictions. `X` is for a tolerance function."""
+        """Add one label or a batch, in the order in which the predictions were made.
+
+        Parameters
+        ----------
+        y_true : float or array_like of shape (n_rows,)
+            The true values.
+        y_pred : float or array_like of shape (n_rows,)
+            The predictions that were made for them.
+        X : table of shape (n_rows, n_features), optional
+            The rows' features, for a tolerance that is a function. With any other tolerance it is refused.
+
+        Returns
+        -------
+        RiskMonitor
+            This monitor.
+
+        Examples
+        --------
+        >>> import riskbound as rb
+        >>> watch = rb.RiskMonitor(2.0, max_risk=0.1).update(10.5, 10).update([7, 20], [8, 15])
+        >>> watch.misses, watch.n
+        (1, 3)
+        """
         y_true, y_pred = as_labelled(as_rows(y_true), as_rows(y_pred), X=X)
         require_reader_of(X, [tolerance := self._state.tolerance])
         missed = tolerance.misses(y_true, y_pred, X)
@@ -109,12 +180,12 @@ class RiskMonitor:
 
     @property
     def alarm(self) -> bool:
-        """Whether the miss rate has been above `max_risk` for some stretch. Once on, it stays on."""
+        """Whether the test has found a stretch with a miss rate above `max_risk`. Once on, it stays on."""
         return self._state.alarm_at is not None
 
     @property
     def alarm_at(self) -> int | None:
-        """The number of labels seen when the alarm went off."""
+        """The number of labels seen when the alarm sounded, or None."""
         return self._state.alarm_at
 
     @property
@@ -136,21 +207,32 @@ class RiskMonitor:
 
     @property
     def n(self) -> int:
+        """The number of labels seen."""
         return self._state.n
 
     @property
     def misses(self) -> int:
+        """The number of labels that missed the tolerance."""
         return self._state.misses
 
     @property
     def max_risk(self) -> float:
+        """The miss rate that must not be exceeded."""
         return self._state.max_risk
 
     @property
     def confidence_level(self) -> float:
+        """The confidence level of the alarm and of the bound."""
         return self._state.confidence_level
 
     def history(self) -> MonitorHistory:
+        """List the counts and the bound at about 500 evenly spaced moments at most.
+
+        Returns
+        -------
+        MonitorHistory
+            The named tuple ``(n, misses, upper)``.
+        """
         state = self._state
         n, misses = state.stride * np.arange(len(state.checkpoints), dtype=float), state.checkpoints.copy()
         if n[-1] < state.n:
@@ -159,11 +241,39 @@ class RiskMonitor:
         return MonitorHistory(n, misses, np.array(upper))
 
     def save(self, path: str | Path) -> None:
-        """Store the whole state, a few kilobytes however many labels it has seen."""
+        """Write the whole state to a file, which takes a few kilobytes however many labels were seen.
+
+        Parameters
+        ----------
+        path : str or pathlib.Path
+            The file to write.
+
+        Raises
+        ------
+        ValueError
+            If the tolerance is a function. Pickle such a monitor.
+        """
         file.save(self._state, path)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
+        """Read a monitor that `save` wrote, to continue where it stopped.
+
+        Parameters
+        ----------
+        path : str or pathlib.Path
+            The file to read.
+
+        Returns
+        -------
+        RiskMonitor
+            The monitor.
+
+        Raises
+        ------
+        ValueError
+            If the file is damaged, holds something else, or needs a newer riskbound.
+        """
         monitor = cls.__new__(cls)
         monitor._state, monitor._lock = file.load(path, MonitorState, MonitorState.check_counts), Lock()
         return monitor

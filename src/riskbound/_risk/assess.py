@@ -30,22 +30,80 @@ def assess(
     groups: ArrayLike | None = None,
     X: Table = None,
 ) -> RiskReport:
-    """How often predictions miss a tolerance, and at most how often.
+    """Estimate how often predictions miss a tolerance, and bound it from above.
+
+    All it takes is true values and held-out predictions, so it works for any model. The estimate says what to
+    expect. The upper confidence bound also allows for an unlucky sample, and is the figure to rely on.
 
     Parameters
     ----------
-    y_true, y_pred
-        Labels, and predictions from a model that did not train on them.
-    tolerance
-        A number, `Absolute`, `Relative`, `Limits`, or a function `(X, y_pred) -> (lower, upper)`.
-    weights, target_weights
-        Likelihood ratios of these rows and of a sample of target rows, on one scale, for a shifted target.
-    by, target_by
-        Each row's segment, for a report on each. Without `target_by`, each counts on the heaviest target row.
-    groups
-        Each row's entity, where rows of one entity are not independent. The bound then counts entities.
-    X
-        The rows, for a tolerance function that needs them.
+    y_true : array_like of shape (n_rows,)
+        The true values.
+    y_pred : array_like of shape (n_rows,)
+        Predictions from a model that was neither trained nor tuned on these rows.
+    tolerance : float, Tolerance or callable
+        What counts as a miss. A number is the largest absolute error that you accept. See `Tolerance` for the
+        other forms.
+    confidence_level : float, default 0.95
+        The probability with which the upper bound is to hold.
+    weights : array_like of shape (n_rows,), optional
+        Each row's :term:`likelihood ratio`: how much more common rows like it are in the target population.
+        Any scale will do.
+    target_weights : array_like of shape (n_target,), optional
+        The likelihood ratios of a sample of target rows, on the same scale. It is given together with
+        `weights`.
+    by : array_like of shape (n_rows,), optional
+        Each row's :term:`segment`, for a report on each.
+    target_by : array_like of shape (n_target,), optional
+        The segment of each target row. Without it, each segment is assumed to hold the target row of the
+        largest weight, which is the cautious choice.
+    groups : array_like of shape (n_rows,), optional
+        The entity that each row belongs to, such as a patient or a machine, where the rows of one entity are
+        not independent. The bound then counts entities.
+    X : table of shape (n_rows, n_features), optional
+        The rows' features, for a tolerance that is a function. With any other tolerance it is refused.
+
+    Returns
+    -------
+    RiskReport
+        The estimate, the bound and their assumptions.
+
+    Raises
+    ------
+    ValueError
+        If a value is missing or infinite, the lengths differ, or two pandas indexes hold the same labels in
+        another order.
+
+    See Also
+    --------
+    InvCP : Holds the rows out for you, and estimates the weights.
+    summarize : For rows that lie in many partitions.
+    RiskMonitor : A bound that stays valid if you look after every label.
+
+    Notes
+    -----
+    With k misses among n independent rows, the estimate is (k + 1) / (n + 1), as in [1]_ but with the new row
+    counted as a miss. The bound is the one-sided Clopper–Pearson bound [2]_. For weights and groups, see
+    :doc:`/guarantees`.
+
+    References
+    ----------
+    .. [1] S. Singh, N. Sarna, Y. Li, Y. Lin, A. Orfanoudaki and M. Berger, "Distribution-free risk assessment
+       of regression-based machine learning algorithms", arXiv:2310.03545, 2023.
+    .. [2] C. J. Clopper and E. S. Pearson, "The use of confidence or fiducial limits illustrated in the case
+       of the binomial", Biometrika 26(4), 404-413, 1934.
+
+    Examples
+    --------
+    Of 100 predictions, 3 are off by more than 10. The true rate could still be over twice that.
+
+    >>> import numpy as np
+    >>> import riskbound as rb
+    >>> y_pred = np.full(100, 50.0)
+    >>> y_true = y_pred + np.repeat([2.0, 15.0], [97, 3])
+    >>> report = rb.assess(y_true, y_pred, tolerance=10)
+    >>> report.misses, round(report.risk, 3), round(report.upper, 3)
+    (3, 0.04, 0.076)
     """
     require_aligned(target_weights=target_weights, target_by=target_by)
     require_reader_of(X, [tolerance := as_tolerance(tolerance)])
@@ -72,7 +130,45 @@ def risk_curve(
     groups: ArrayLike | None = None,
     X: Table = None,
 ) -> RiskCurve:
-    """The risk and its bound at each of several tolerances. The other arguments are those of `assess`."""
+    """Compute the risk and its bound at each of several tolerances.
+
+    Parameters
+    ----------
+    y_true : array_like of shape (n_rows,)
+        The true values.
+    y_pred : array_like of shape (n_rows,)
+        Predictions from a model that was neither trained nor tuned on these rows.
+    tolerances : iterable of float, Tolerance or callable
+        The tolerances to assess. A number is the largest absolute error that you accept.
+    confidence_level : float, default 0.95
+        The probability with which the upper bound is to hold.
+    weights : array_like of shape (n_rows,), optional
+        Each row's :term:`likelihood ratio`: how much more common rows like it are in the target population.
+        Any scale will do.
+    target_weights : array_like of shape (n_target,), optional
+        The likelihood ratios of a sample of target rows, on the same scale. It is given together with
+        `weights`.
+    groups : array_like of shape (n_rows,), optional
+        The entity that each row belongs to, such as a patient or a machine, where the rows of one entity are
+        not independent. The bound then counts entities.
+    X : table of shape (n_rows, n_features), optional
+        The rows' features, for a tolerance that is a function. With any other tolerance it is refused.
+
+    Returns
+    -------
+    RiskCurve
+        What `assess` would give for each tolerance.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskbound as rb
+    >>> rng = np.random.default_rng(0)
+    >>> y_pred = rng.uniform(50, 150, 1000)
+    >>> y_true = y_pred + rng.normal(0, 5, 1000)
+    >>> rb.risk_curve(y_true, y_pred, [5, 10, 15]).upper.round(3)
+    array([0.364, 0.061, 0.006])
+    """
     require_reader_of(X, tolerances := list(map(as_tolerance, tolerances)))
     return _assessment(y_true, y_pred, weights, target_weights, groups, X).curve(tolerances, confidence_level)
 

@@ -14,12 +14,37 @@ from riskbound._types import Floats
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RiskCurve:
-    """The `risk` and `upper` of a `RiskReport`, for each of several tolerances."""
+    """The risk and its bound at several tolerances, as `risk_curve` returns them.
+
+    Print it for a table, or draw it with `riskbound.plots.risk_curve`.
+
+    Attributes
+    ----------
+    tolerances : tuple of Tolerance
+        The tolerances that were assessed.
+    risk : ndarray of shape (n_tolerances,)
+        The estimated probability of missing each.
+    upper : ndarray of shape (n_tolerances,)
+        The upper bounds. Each holds on its own at `confidence_level`.
+    confidence_level : float
+        The probability with which a bound holds.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskbound as rb
+    >>> rng = np.random.default_rng(0)
+    >>> y_pred = rng.uniform(50, 150, 1000)
+    >>> y_true = y_pred + rng.normal(0, 5, 1000)
+    >>> rb.risk_curve(y_true, y_pred, [10, rb.Relative(0.1)])
+      A hit is a true value         Risk  At most
+      within 10 of the prediction   4.9%     6.1%
+      within 10% of the prediction  9.1%    10.7%
+    """
 
     tolerances: tuple[Tolerance, ...]
     risk: Floats
     upper: Floats
-    """Each bound holds on its own at `confidence_level`."""
     confidence_level: float
 
     def __repr__(self) -> str:

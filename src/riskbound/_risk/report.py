@@ -17,43 +17,88 @@ from riskbound._validation import as_probability
 
 @dataclass(frozen=True, repr=False)
 class RiskReport:
-    """How often a model misses its tolerance. Print it for the same in plain sentences."""
+    """How often a model misses its tolerance, as `assess` and `InvCP.assess` return it.
+
+    Print it for plain sentences that include the assumptions. In a notebook it renders as HTML.
+
+    Attributes
+    ----------
+    risk : float
+        The estimated probability of a miss. For split calibration on independent rows it is not too low on
+        average, though it often is in a single sample.
+    upper : float
+        An upper confidence bound on that probability.
+    confidence_level : float
+        The probability with which `upper` is to hold.
+    exact : bool
+        Whether `upper` has a finite-sample proof in this setting.
+    mean_miscoverage : float
+        The mean of the rows' :term:`miscoverage`, which is the estimator of Singh et al. (2023). It is here
+        for comparison, and can be far too low or too high where bands vary by row.
+    n : int
+        The number of calibration rows.
+    misses : int
+        How many of them missed.
+    effective_n : float
+        The :term:`effective sample size`: what weights or groups leave of `n`.
+    n_groups : int or None
+        The number of groups, if there are any.
+    too_few_labels : bool
+        Whether the bound would be above 25% even without a single miss.
+    band : str
+        The tolerance in words.
+    method : {"split", "cv+", "jackknife+", "bootstrap"}
+        How the predictions were held out.
+    weighting : {"given", "estimated"} or None
+        Where the likelihood ratios came from, or None without any.
+    unseen_share : float
+        The share of target rows whose segment had no calibration row. They count as misses.
+    shift : ShiftReport or None
+        How the target differs from the calibration rows, if there is a target.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskbound as rb
+    >>> rng = np.random.default_rng(0)
+    >>> y_pred = rng.uniform(50, 150, 1000)
+    >>> y_true = y_pred + rng.normal(0, 5, 1000)
+    >>> report = rb.assess(y_true, y_pred, tolerance=10)
+    >>> print(report)  # doctest: +ELLIPSIS
+    A prediction misses unless the true value is within 10 of the prediction.
+    ...
+    >>> report.misses, report.n, round(report.upper, 3)
+    (48, 1000, 0.061)
+    """
 
     risk: float
-    """The estimated probability of a miss, never too low on average."""
     upper: float
-    """A bound on that probability, at `confidence_level`."""
     confidence_level: float
     exact: bool
-    """Whether `upper` has a finite-sample proof here. The text names the assumptions either way."""
     mean_miscoverage: float
-    """The risk paper's Equation 12. It can be far too low or too high where bands vary by row."""
     n: int
-    """Calibration rows."""
     misses: int
-    """How many of them missed."""
     effective_n: float
-    """What weights or groups leave of `n`."""
     n_groups: int | None
     too_few_labels: bool
-    """Whether the bound would be above 25% even without a single miss."""
     band: str
-    """The tolerance in words."""
     method: MethodName = "split"
     weighting: Weighting | None = None
-    """Where the likelihood ratios came from: "given", "estimated", or None for unshifted data."""
     unseen_share: float = 0.0
-    """The share of target rows whose `by` value had no calibration row. They count as misses."""
     shift: ShiftReport | None = None
     _segments: tuple[tuple[Any, "RiskReport"], ...] | None = field(default=None, kw_only=True)
 
     @property
     def coverage(self) -> float:
+        """The estimated probability of staying within the tolerance, ``1 - risk``."""
         return 1 - self.risk
 
     @property
     def segments(self) -> Mapping[Any, "RiskReport"] | None:
-        """A report for each `by` value. Their bounds hold all at once at `confidence_level`."""
+        """A mapping from each `by` value to its own report, or None without `by`.
+
+        The segments' bounds hold simultaneously at `confidence_level`.
+        """
         return None if self._segments is None else MappingProxyType(self._by_label)
 
     @functools.cached_property
@@ -61,17 +106,61 @@ class RiskReport:
         return dict(self._segments or ())
 
     def labels_needed(self, max_risk: float, power: float = 0.8) -> int:
-        """The size of a new calibration set that certifies `max_risk` with probability `power`.
+        """Plan the size of a new calibration set that would certify `max_risk`.
 
-        It takes `risk` for the truth, and the new rows to be as unequal in weight, and as grouped, as these.
-        Raises ValueError, with the reason, where no number would do.
+        The plan takes `risk` for the truth, and the new rows to be as unequal in weight, and as grouped, as
+        these.
+
+        Parameters
+        ----------
+        max_risk : float
+            The value that the new upper bound is not to exceed.
+        power : float, default 0.8
+            The probability with which the new study is to succeed.
+
+        Returns
+        -------
+        int
+            The number of labelled rows to collect.
+
+        Raises
+        ------
+        ValueError
+            If `risk` is not below `max_risk`, or so close to it that no practical number would do.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import riskbound as rb
+        >>> rng = np.random.default_rng(0)
+        >>> y_pred = rng.uniform(50, 150, 1000)
+        >>> y_true = y_pred + rng.normal(0, 5, 1000)
+        >>> rb.assess(y_true, y_pred, tolerance=10).labels_needed(max_risk=0.08)
+        446
         """
         max_risk, power = as_probability(max_risk, "max_risk"), as_probability(power, "power")
         independent = labels_for_certificate(self.risk, max_risk, self.confidence_level, power)
         return math.ceil(round(independent * self.n / self.effective_n, 6))
 
     def to_dict(self) -> dict[str, Any]:
-        """Every figure, in plain types that JSON takes."""
+        """Convert the report to plain types that JSON takes.
+
+        Returns
+        -------
+        dict
+            Every field, with `coverage`, and with `segments` and `shift` as nested dicts. The arrays of
+            weights are left out.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import riskbound as rb
+        >>> rng = np.random.default_rng(0)
+        >>> y_pred = rng.uniform(50, 150, 1000)
+        >>> y_true = y_pred + rng.normal(0, 5, 1000)
+        >>> rb.assess(y_true, y_pred, tolerance=10).to_dict()["n"]
+        1000
+        """
         result = {item.name: getattr(self, item.name) for item in fields(self) if item.name != "_segments"}
         if self.shift is not None:
             result["shift"] = {
@@ -81,7 +170,28 @@ class RiskReport:
         return {**result, "coverage": self.coverage, "segments": segments}
 
     def to_html(self, path: str | Path | None = None) -> str:
-        """The report as a page that needs no other file. With a path, it is also saved there."""
+        """Render the report as a web page that needs no other file.
+
+        Parameters
+        ----------
+        path : str or pathlib.Path, optional
+            A file to write the page to.
+
+        Returns
+        -------
+        str
+            The page.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import riskbound as rb
+        >>> rng = np.random.default_rng(0)
+        >>> y_pred = rng.uniform(50, 150, 1000)
+        >>> y_true = y_pred + rng.normal(0, 5, 1000)
+        >>> "within 10 of the prediction" in rb.assess(y_true, y_pred, tolerance=10).to_html()
+        True
+        """
         page = layout.as_page(self)
         if path is not None:
             Path(path).write_text(page, encoding="utf-8")

@@ -56,7 +56,26 @@ class _Tallies(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class RiskSummary:
-    """The hits and misses of some rows, with no row in it. Summaries add up: `sum(parts).report()`."""
+    """The hits and misses of some rows, as `summarize` returns them.
+
+    A summary holds a few sums and no row, so it is cheap to send between processes. Summaries that were made
+    with the same options add up with ``+`` or ``sum``.
+
+    Attributes
+    ----------
+    tolerance : Tolerance
+        What counted as a miss.
+    weighted : bool
+        Whether the rows had likelihood ratios.
+
+    Examples
+    --------
+    >>> import riskbound as rb
+    >>> monday, tuesday = rb.summarize([1, 5], [1, 1], 2), rb.summarize([3], [2], 2)
+    >>> report = (monday + tuesday).report()
+    >>> report.misses, report.n
+    (1, 3)
+    """
 
     tolerance: Tolerance
     weighted: bool
@@ -80,9 +99,20 @@ class RiskSummary:
     def report(
         self, *, confidence_level: float = 0.95, target_weights: ArrayLike | None = None
     ) -> RiskReport:
-        """What `assess` gives on all the rows, without `shift`.
+        """Turn the counts into the report that `assess` would give on all the rows.
 
-        `mean_miscoverage` needs every error, so it is NaN unless the band is constant and symmetric.
+        Parameters
+        ----------
+        confidence_level : float, default 0.95
+            The probability with which the upper bound is to hold.
+        target_weights : array_like of shape (n_target,), optional
+            The likelihood ratios of a sample of target rows. A weighted summary needs them.
+
+        Returns
+        -------
+        RiskReport
+            The report, without ``shift``. Its ``mean_miscoverage`` needs every single error, so it is NaN
+            unless the band is constant and symmetric.
         """
         level = as_probability(confidence_level, "confidence_level")
         own_weights = as_target_weights(target_weights, self.weighted)
@@ -120,7 +150,47 @@ def summarize(
     groups: ArrayLike | None = None,
     X: Table = None,
 ) -> RiskSummary:
-    """One partition's part of `assess`. Segments and groups may span partitions, and a partition may be empty."""
+    """Count the misses of one partition, to be added to those of others.
+
+    Use it where the labelled rows do not fit in one process. Segments and groups may span partitions, and a
+    partition may be empty.
+
+    Parameters
+    ----------
+    y_true : array_like of shape (n_rows,)
+        The true values.
+    y_pred : array_like of shape (n_rows,)
+        Predictions from a model that was neither trained nor tuned on these rows.
+    tolerance : float, Tolerance or callable
+        What counts as a miss. A number is the largest absolute error that you accept. See `Tolerance` for the
+        other forms.
+    weights : array_like of shape (n_rows,), optional
+        Each row's :term:`likelihood ratio`: how much more common rows like it are in the target population.
+        Any scale will do.
+    by : array_like of shape (n_rows,), optional
+        Each row's :term:`segment`, for a report on each.
+    groups : array_like of shape (n_rows,), optional
+        The entity that each row belongs to, such as a patient or a machine, where the rows of one entity are
+        not independent. The bound then counts entities.
+    X : table of shape (n_rows, n_features), optional
+        The rows' features, for a tolerance that is a function. With any other tolerance it is refused.
+
+    Returns
+    -------
+    RiskSummary
+        The counts. Add them up, then call ``report``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskbound as rb
+    >>> rng = np.random.default_rng(0)
+    >>> y_pred = rng.uniform(50, 150, 1000)
+    >>> y_true = y_pred + rng.normal(0, 5, 1000)
+    >>> parts = [rb.summarize(y_true[at::4], y_pred[at::4], 10) for at in range(4)]
+    >>> sum(parts).report().upper == rb.assess(y_true, y_pred, 10).upper
+    True
+    """
     y_true, y_pred = as_labelled(y_true, y_pred, weights=weights, by=by, groups=groups, X=X)
     size, tolerance = len(y_true), as_tolerance(tolerance)
     require_reader_of(X, [tolerance])

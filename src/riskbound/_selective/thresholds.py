@@ -21,19 +21,50 @@ _STARTS = ((0.0, 0.05), (0.05, 0.1), (0.12, 0.25), (0.25, 0.3), (0.4, 0.2), (0.7
 
 @dataclass(frozen=True, repr=False)
 class Certificate:
-    """The most that a gate can accept while its accepted rows miss at most `max_risk` of the time."""
+    """How much a gate can accept while its accepted rows miss at most `max_risk` of the time.
+
+    A `SelectiveRegressor` with `max_risk` keeps one as ``certificate_``. Print it for the same in a sentence.
+    :doc:`/guarantees` states what it assumes.
+
+    Attributes
+    ----------
+    certified : bool
+        Whether any share of rows could be certified.
+    threshold : float
+        The highest uncertainty that is accepted, or minus infinity if nothing is certified.
+    coverage : float
+        The share of calibration rows that are accepted.
+    max_risk : float
+        The limit on the probability that an accepted row misses.
+    confidence_level : float
+        The probability with which that limit holds.
+    alternative : Certificate or None
+        If nothing is certified, the certificate for the lowest risk that would have been. It was found by
+        looking at the labels, so confirm it on new ones.
+    wanted_coverage : float or None
+        The gate's `coverage`, if that is set as well.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import LinearRegression
+    >>> import riskbound as rb
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(size=(2000, 2))
+    >>> y = X[:, 0] + 3 * X[:, 1] * rng.normal(size=2000)  # the second column sets the noise
+    >>> gate = rb.SelectiveRegressor(LinearRegression(), tolerance=2.0, random_state=0).fit(X, y)
+    >>> certificate = gate.set_params(max_risk=0.15).certificate_
+    >>> certificate.certified, 0.4 < certificate.coverage < 0.9
+    (True, True)
+    """
 
     certified: bool
     threshold: float
-    """Minus infinity where nothing is certified."""
     coverage: float
-    """The share of calibration rows accepted."""
     max_risk: float
     confidence_level: float
     alternative: "Certificate | None" = None
-    """Where nothing is certified, the lowest risk that would have been."""
     wanted_coverage: float | None = None
-    """The gate's `coverage`, if it has one as well."""
 
     @property
     def falls_short(self) -> bool:
@@ -60,16 +91,45 @@ class Certificate:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Frontier:
-    """What a gate gains by accepting less, on its calibration rows."""
+    """A gate's error at each coverage, as `SelectiveRegressor.frontier` returns it.
+
+    It is measured on the calibration rows. Print it for a table, or draw it with `riskbound.plots.frontier`.
+
+    Attributes
+    ----------
+    coverage : ndarray of shape (n_points,)
+        The share of rows accepted, in rising order.
+    threshold : ndarray of shape (n_points,)
+        The threshold that accepts that share.
+    mse : ndarray of shape (n_points,)
+        The mean squared error of the accepted rows.
+    risk : ndarray of shape (n_points,)
+        The estimated probability that an accepted row misses. Without a tolerance it equals `mse`.
+    upper : ndarray of shape (n_points,)
+        Upper bounds on `risk` that hold simultaneously, so that any point may be chosen. NaN without a
+        tolerance.
+    confidence_level : float
+        The probability with which the bounds hold.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import LinearRegression
+    >>> import riskbound as rb
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(size=(2000, 2))
+    >>> y = X[:, 0] + 3 * X[:, 1] * rng.normal(size=2000)  # the second column sets the noise
+    >>> gate = rb.SelectiveRegressor(LinearRegression(), tolerance=2.0, random_state=0).fit(X, y)
+    >>> frontier = gate.frontier()
+    >>> print(frontier.risk[9] < frontier.risk[-1])  # half of the rows against all of them
+    True
+    """
 
     coverage: Floats
     threshold: Floats
     mse: Floats
-    """The mean squared error of the accepted rows."""
     risk: Floats
-    """The estimated probability that an accepted row misses, or without a tolerance the same as `mse`."""
     upper: Floats
-    """Bounds on `risk` that hold all at once, so that any point may be chosen. NaN without a tolerance."""
     confidence_level: float
 
     def __repr__(self) -> str:

@@ -18,7 +18,22 @@ _RULES = {"exact": Measure.LARGER_TAIL, "paper": Measure.LARGER_TAIL_AS_PRINTED}
 
 
 class InfiniteIntervalWarning(UserWarning):
-    """The calibration rows are too few, or too unlike some test rows, to support the level asked for."""
+    """The calibration rows are too few, or too unlike some new rows, for the level asked for.
+
+    An infinite interval is then the only one that keeps the guarantee. Label more rows, or lower the level.
+
+    Examples
+    --------
+    A level of 90% takes at least nine calibration rows.
+
+    >>> import warnings
+    >>> import riskbound as rb
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     rb.Calibration([1, 2, 3], [0, 0, 0]).interval([10], confidence_level=0.9)
+    array([[-inf,  inf]])
+    >>> caught[0].category is rb.InfiniteIntervalWarning
+    True
+    """
 
 
 class CalibratedScores(Part):

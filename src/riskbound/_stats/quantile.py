@@ -13,10 +13,30 @@ from riskbound._validation import as_floats, as_weights, refuse
 def weighted_quantile(
     values: ArrayLike, q: ArrayLike, *, weights: ArrayLike | None = None
 ) -> Floats | np.float64:
-    """The smallest value whose cumulative weight reaches the share q, along the last axis.
+    """Find the smallest value whose cumulative weight reaches the share `q`.
 
-    As `numpy.quantile(values, q, axis=-1, weights=weights, method="inverted_cdf")`: the axes of q come first
-    in the result, and weights have the shape of values or of its last axis.
+    The result is that of ``numpy.quantile`` with ``axis=-1`` and ``method="inverted_cdf"``. It is found by
+    selection, without a full sort.
+
+    Parameters
+    ----------
+    values : array_like of shape (..., n)
+        The values, of which quantiles are taken along the last axis. They may be infinite, but not NaN.
+    q : float or array_like
+        The levels, from 0 to 1.
+    weights : array_like of shape (n,) or (..., n), optional
+        Non-negative weights that are not all zero. By default they are equal.
+
+    Returns
+    -------
+    float or ndarray
+        The quantiles. The axes of `q` come first, then the leading axes of `values`.
+
+    Examples
+    --------
+    >>> import riskbound as rb
+    >>> rb.weighted_quantile([1, 2, 3, 4], [0.25, 0.5], weights=[1, 1, 1, 5])
+    array([2., 4.])
     """
     require_aligned(values=values, weights=weights)
     values, q = np.atleast_1d(as_floats(values, "values")), as_floats(q, "q")

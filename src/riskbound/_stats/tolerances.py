@@ -25,10 +25,44 @@ def is_outside(y_true: Floats, lower: Floats, upper: Floats) -> Flags:
 
 
 class Tolerance(Part):
-    """The base of all tolerances. `str()` names the band in words."""
+    """The base class of tolerances, which say how far off a prediction may be.
+
+    A tolerance gives each row a closed band. A true value outside it is a :term:`miss`, and one on its edge
+    is not. Tolerances are immutable, and ``str`` describes one in words.
+
+    Wherever a tolerance is asked for, you may give a number, an `Absolute`, a `Relative`, a `Limits`, or a
+    function ``(X, y_pred) -> (lower, upper)``. The function is called on chunks of rows, and cannot be stored
+    in a model file.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskbound as rb
+    >>> print(rb.Relative(0.1))
+    within 10% of the prediction
+    >>> def by_grade(X, y_pred):
+    ...     return y_pred - X[:, 0], y_pred + X[:, 0]
+    >>> rb.assess([12, 12], [10, 10], by_grade, X=np.array([[1], [5]])).misses
+    1
+    """
 
     def band(self, y_pred: Floats, X: Table = None) -> tuple[Floats, Floats]:
-        """The lowest and highest label that each prediction tolerates."""
+        """Compute the lowest and highest true value that each prediction tolerates.
+
+        Parameters
+        ----------
+        y_pred : ndarray of shape (n_rows,)
+            The predictions.
+        X : table of shape (n_rows, n_features), optional
+            The rows' features. Only a tolerance that is a function reads them.
+
+        Returns
+        -------
+        lower : ndarray of shape (n_rows,)
+            The lower edges of the bands.
+        upper : ndarray of shape (n_rows,)
+            The upper edges.
+        """
         raise NotImplementedError
 
     def band_of_rows(self, rows: Rows, y_pred: Floats) -> tuple[Floats, Floats]:
@@ -36,10 +70,42 @@ class Tolerance(Part):
         return self.band(y_pred)
 
     def misses(self, y_true: Floats, y_pred: Floats, X: Table = None) -> Flags:
+        """Find the rows whose true value lies outside their band.
+
+        Parameters
+        ----------
+        y_true : ndarray of shape (n_rows,)
+            The true values.
+        y_pred : ndarray of shape (n_rows,)
+            The predictions.
+        X : table of shape (n_rows, n_features), optional
+            The rows' features. Only a tolerance that is a function reads them.
+
+        Returns
+        -------
+        ndarray of bool of shape (n_rows,)
+            True for a miss.
+        """
         return is_outside(y_true, *self.band(y_pred, X))
 
     def resized(self, size: float) -> "Tolerance":
-        """A tolerance of the same shape and another size."""
+        """Make a tolerance of the same shape and another size.
+
+        Parameters
+        ----------
+        size : float
+            The new size.
+
+        Returns
+        -------
+        Tolerance
+            The new tolerance. Unequal sides keep their proportion.
+
+        Raises
+        ------
+        ValueError
+            If the tolerance is neither `Absolute` nor `Relative`.
+        """
         raise ValueError(f"{self!r} has no size to vary. Use an Absolute or a Relative tolerance.")
 
     def __eq__(self, other: object) -> bool:
@@ -50,7 +116,29 @@ class Tolerance(Part):
 
 
 class Absolute(Tolerance):
-    """The prediction ± `size`, or from `below` under it to `above` over it. A side may be infinite."""
+    """A tolerance in the units of the outcome.
+
+    The band runs from `below` under the prediction to `above` over it. A plain number stands for
+    ``Absolute(number)`` wherever a tolerance is asked for.
+
+    Parameters
+    ----------
+    size : float, optional
+        The largest error on each side that is not set separately. It is refused beside both sides.
+    below : float, optional
+        How far the true value may lie under the prediction. ``math.inf`` leaves that side open.
+    above : float, optional
+        How far the true value may lie over the prediction. ``math.inf`` leaves that side open.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskbound as rb
+    >>> rb.Absolute(10).band(np.array([100.0]))
+    (array([90.]), array([110.]))
+    >>> print(rb.Absolute(below=5, above=np.inf))
+    at most 5 below the prediction
+    """
 
     below: float
     above: float
@@ -94,7 +182,25 @@ class Absolute(Tolerance):
 
 
 class Relative(Tolerance):
-    """An error of at most `size` times the prediction's magnitude, or with `of="truth"` the label's."""
+    """A tolerance in proportion to the prediction, or to the true value.
+
+    Parameters
+    ----------
+    size : float
+        The largest error as a share: write 15% as 0.15.
+    of : {"prediction", "truth"}, default "prediction"
+        Whose magnitude the share is taken of. With ``"truth"``, as in the mean absolute percentage error,
+        `size` must be below 1.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskbound as rb
+    >>> np.round(rb.Relative(0.2).band(np.array([100.0])), 1).ravel()
+    array([ 80., 120.])
+    >>> np.round(rb.Relative(0.2, of="truth").band(np.array([100.0])), 1).ravel()
+    array([ 83.3, 125. ])
+    """
 
     size: float
     of: RelativeTo
@@ -127,7 +233,20 @@ class Relative(Tolerance):
 
 
 class Limits(Tolerance):
-    """Fixed specification limits, whatever the prediction."""
+    """Fixed specification limits, whatever the prediction.
+
+    Parameters
+    ----------
+    lower, upper : float
+        The lowest and highest true value that is accepted. An infinite limit leaves that side open.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskbound as rb
+    >>> rb.Limits(30, 60).misses(y_true=np.array([25.0, 60.0]), y_pred=np.array([40.0, 40.0]))
+    array([ True, False])
+    """
 
     lower: float
     upper: float

@@ -21,7 +21,29 @@ _FOLDS = 5
 
 
 class PoorAuditWarning(UserWarning):
-    """The auditor cannot predict the gate's decisions, so its explanations are not the gate's."""
+    """The auditor cannot predict the gate's decisions, so its explanations are not the gate's.
+
+    It is given where the cross-validated AUC is below 0.8. Use ``method="direct"``, or a more flexible
+    auditor.
+
+    Examples
+    --------
+    This gate rejects both tails of a column, which a linear auditor cannot express.
+
+    >>> import warnings
+    >>> from riskbound.explain import PoorAuditWarning
+    >>> import numpy as np
+    >>> from sklearn.linear_model import LinearRegression
+    >>> import riskbound as rb
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 2))
+    >>> y = 3 * X[:, 0] + rng.normal(size=2000)
+    >>> gate = rb.SelectiveRegressor(LinearRegression(), uncertainty="doubt_var", random_state=0)
+    >>> with warnings.catch_warnings(record=True, action="always", category=PoorAuditWarning) as caught:
+    ...     audit = rb.RejectionExplainer(gate.fit(X, y), method="audit", random_state=0).fit(X)
+    >>> caught[-1].category is PoorAuditWarning
+    True
+    """
 
 
 @dataclass(frozen=True, eq=False)

@@ -69,36 +69,57 @@ class _Fitted:
 
 @dataclass(repr=False, eq=False)
 class RejectionExplainer:
-    """Shapley values of a gate's decisions. Positive values push towards acceptance.
+    """Why a gate withholds a prediction, as Shapley values and in words.
+
+    A row's :term:`margin` is the gate's threshold less the row's uncertainty, and the row is accepted if that
+    is zero or more. Shapley values [2]_ share the margin among the columns. A positive value pushes towards
+    acceptance. The explainer needs the shap package. See :doc:`/explain`.
 
     Parameters
     ----------
-    gate
-        A fitted `SelectiveRegressor`, or its compiled form. It is explained as it stood at `fit`.
-    method
-        "direct" shares out the gate's own margin, which is its threshold less the row's uncertainty.
-        "audit" explains a classifier that has learned the gate's decisions, as in "Model Agnostic Explainable
-        Selective Regression via Uncertainty Estimation".
-    auditor
-        That classifier; by default, logistic regression. It is given standardised numbers, and indicators of
-        categories and gaps. A linear one gets full conditional values, and any other interventional ones.
-    background_size
-        How many background rows, at most, stand in for the features left out of a coalition. They are
-        taken at even quantiles of the margin.
-    n_evaluations
-        How many mixed rows to score for each row explained. Values are exact if that covers every coalition.
-        Otherwise orders of the features are sampled, at least one and its reverse for each background row.
-    random_state
-        Settles every draw, for all later calls, at `fit`.
-    verbose
+    gate : SelectiveRegressor or CompiledModel
+        A fitted gate. It is explained as it stood when the explainer was fitted.
+    method : {"direct", "audit"}, default "direct"
+        ``"direct"`` explains the gate's own margin. ``"audit"`` explains a surrogate classifier that has
+        learned the gate's decisions, as in [1]_.
+    auditor : classifier, optional
+        The surrogate, by default logistic regression. It is given standardised numbers, and indicators of
+        categories and missing values. A linear one gets conditional Shapley values, in which correlated
+        features share the credit. Any other gets interventional ones, as the direct method does.
+    background_size : int, default 100
+        The most background rows that supply values for the features left out of a coalition. They are taken
+        at even quantiles of the margin. A linear auditor refuses this option.
+    n_evaluations : int, default 12800
+        How many mixed rows are scored for each row explained. Values are exact if that covers every
+        coalition, and are otherwise sampled. A linear auditor refuses this option.
+    random_state : int, numpy.random.Generator or numpy.random.RandomState, optional
+        Settles every random draw at `fit`, for all later calls.
+    verbose : bool, default True
         Whether a call that lasts over two seconds shows a progress bar.
 
-    Attributes
+    Notes
+    -----
+    The values describe the gate's decisions, and not the causes of the model's errors.
+
+    References
     ----------
-    base_value_
-        Those rows' mean margin. A row's values add up to the difference between its own and this.
-    auditor_, auc_
-        The fitted auditor, and its cross-validated AUC on the background. None for "direct".
+    .. [1] A. Pugnana, C. Mougan and D. S. Nielsen, "Model Agnostic Explainable Selective Regression via
+       Uncertainty Estimation", arXiv:2311.09145, 2023.
+    .. [2] S. M. Lundberg and S.-I. Lee, "A unified approach to interpreting model predictions", NeurIPS,
+       2017.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import LinearRegression
+    >>> import riskbound as rb
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(size=(2000, 2))
+    >>> y = X[:, 0] + 3 * X[:, 1] * rng.normal(size=2000)  # the second column sets the noise
+    >>> gate = rb.SelectiveRegressor(LinearRegression(), coverage=0.6, random_state=0).fit(X, y)
+    >>> explainer = rb.RejectionExplainer(gate, background_size=20, random_state=0).fit(X)
+    >>> explainer.reasons([[0.5, 0.1], [0.5, 0.95]], top=1)
+    [None, 'Withheld mainly because Column 1 is 0.95 (median 0.4851).']
     """
 
     gate: Any
@@ -116,7 +137,29 @@ class RejectionExplainer:
         display.import_shap()
 
     def fit(self, X: Table) -> Self:
-        """Take the background: ordinary rows, without labels, with which others are compared."""
+        """Take the background: ordinary rows with which others are compared.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            Unlabelled rows like those that the gate will see.
+
+        Returns
+        -------
+        RejectionExplainer
+            This explainer.
+
+        Raises
+        ------
+        ValueError
+            If the gate's threshold is infinite, or an audit has fewer than five accepted or five rejected
+            rows.
+
+        Warns
+        -----
+        riskbound.explain.PoorAuditWarning
+            If the auditor's cross-validated AUC is below 0.8.
+        """
         self._check_parameters()
         margin, rng = Margin.of(self.gate), as_generator(self.random_state)
         X = margin.match(X)
@@ -134,14 +177,67 @@ class RejectionExplainer:
         return self
 
     def explain(self, X: Table) -> shap.Explanation:
-        """A value for each row and column. With the base value they add up to the row's margin."""
+        """Compute a Shapley value for each row and column.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            The rows, with the columns that the model was fitted on.
+
+        Returns
+        -------
+        shap.Explanation
+            Its ``values`` have the shape (n_rows, n_features). With ``base_values`` they add up to each row's
+            margin, or in an audit to the auditor's score. The plots of shap take it as it is.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import LinearRegression
+        >>> import riskbound as rb
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.uniform(size=(2000, 2))
+        >>> y = X[:, 0] + 3 * X[:, 1] * rng.normal(size=2000)  # the second column sets the noise
+        >>> gate = rb.SelectiveRegressor(LinearRegression(), coverage=0.6, random_state=0).fit(X, y)
+        >>> explainer = rb.RejectionExplainer(gate, background_size=20, random_state=0).fit(X)
+        >>> explanation = explainer.explain(X[:20])
+        >>> margins = explanation.base_values + explanation.values.sum(axis=1)
+        >>> np.array_equal(margins >= 0, gate.select(X[:20]).accepted)
+        True
+        """
         fitted = self._current()
         X = fitted.margin.match(X)
         with self._progress(count_rows(X)) as bar:
             return fitted.explain(X, bar.update)
 
     def reasons(self, X: Table, *, top: int = 3) -> list[str | None]:
-        """For each rejected row, a sentence on the `top` features against it. None for an accepted row."""
+        """Say in a sentence why each rejected row was withheld.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            The rows, with the columns that the model was fitted on.
+        top : int, default 3
+            The most features to name in a sentence.
+
+        Returns
+        -------
+        list of str or None
+            One entry for each row, which is None if the row is accepted.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import LinearRegression
+        >>> import riskbound as rb
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.uniform(size=(2000, 2))
+        >>> y = X[:, 0] + 3 * X[:, 1] * rng.normal(size=2000)  # the second column sets the noise
+        >>> gate = rb.SelectiveRegressor(LinearRegression(), coverage=0.6, random_state=0).fit(X, y)
+        >>> explainer = rb.RejectionExplainer(gate, background_size=20, random_state=0).fit(X)
+        >>> explainer.reasons([[0.5, 0.95]], top=1)
+        ['Withheld mainly because Column 1 is 0.95 (median 0.4851).']
+        """
         require_count(top, "top")
         fitted = self._current()
         X = fitted.margin.match(X)
@@ -164,10 +260,41 @@ class RejectionExplainer:
     def shift_impact(
         self, X: Table, *, features: Iterable[Any] | None = None, shift: float = 5.0, noise: float = 1.0
     ) -> ShiftImpact:
-        """Move one feature at a time in the accepted rows of X, and see how far explanations and decisions follow.
+        """Move one feature at a time in the accepted rows, and see how the gate responds.
 
-        Each row moves by a normal draw with mean `shift` and standard deviation `noise`, both counted in the
-        background's standard deviations. By default, every feature that is a number and varies takes a turn.
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            The rows to start from. Only those that the gate accepts are used.
+        features : iterable of str or int, optional
+            The columns to move. By default, every numeric column that varies in the background.
+        shift : float, default 5.0
+            The mean of each row's normally distributed move, in standard deviations of the background.
+        noise : float, default 1.0
+            The standard deviation of the move, in the same unit.
+
+        Returns
+        -------
+        riskbound.explain.ShiftImpact
+            For each feature, how far its Shapley values move and what share of the rows is then rejected.
+
+        Raises
+        ------
+        ValueError
+            If the gate accepts no row of X, or a feature is not a number that varies.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import LinearRegression
+        >>> import riskbound as rb
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.uniform(size=(2000, 2))
+        >>> y = X[:, 0] + 3 * X[:, 1] * rng.normal(size=2000)  # the second column sets the noise
+        >>> gate = rb.SelectiveRegressor(LinearRegression(), coverage=0.6, random_state=0).fit(X, y)
+        >>> explainer = rb.RejectionExplainer(gate, background_size=20, random_state=0).fit(X)
+        >>> explainer.shift_impact(X[:50], shift=2).features  # the most influential first
+        (1, 0)
         """
         fitted = self._current()
         X, shifts = fitted.accepted_rows(X), fitted.shifts
@@ -192,7 +319,37 @@ class RejectionExplainer:
     def explain_shift(
         self, X: Table, features: Iterable[Any], *, shift: float = 5.0, noise: float = 1.0
     ) -> ExplainedShift:
-        """As `shift_impact`, with the features moved together, and with whole explanations to plot."""
+        """Move several features together in the accepted rows, and explain those before and after.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            The rows to start from. Only those that the gate accepts are used.
+        features : iterable of str or int
+            The numeric columns to move.
+        shift : float, default 5.0
+            The mean of each row's normally distributed move, in standard deviations of the background.
+        noise : float, default 1.0
+            The standard deviation of the move, in the same unit.
+
+        Returns
+        -------
+        riskbound.explain.ExplainedShift
+            Both explanations, for `riskbound.plots.before_and_after`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import LinearRegression
+        >>> import riskbound as rb
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.uniform(size=(2000, 2))
+        >>> y = X[:, 0] + 3 * X[:, 1] * rng.normal(size=2000)  # the second column sets the noise
+        >>> gate = rb.SelectiveRegressor(LinearRegression(), coverage=0.6, random_state=0).fit(X, y)
+        >>> explainer = rb.RejectionExplainer(gate, background_size=20, random_state=0).fit(X)
+        >>> explainer.explain_shift(X[:50], [1]).rejected > 0.9
+        True
+        """
         fitted = self._current()
         X, positions = fitted.accepted_rows(X), fitted.shifts.positions(features)
         moved = fitted.shifts.apply(X, positions, shift, noise)
@@ -202,7 +359,36 @@ class RejectionExplainer:
         return ExplainedShift(tuple(fitted.names), tuple(positions), before, after, rejected)
 
     def audit_auc(self, X: Table) -> float:
-        """How well the auditor predicts the gate's decisions on other rows, such as a test set or new traffic."""
+        """Measure how well the auditor predicts the gate's decisions on other rows.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            Rows such as a test set or new traffic, of which the gate accepts some and rejects some.
+
+        Returns
+        -------
+        float
+            The area under the ROC curve, where 0.5 is chance and 1 is perfect.
+
+        Raises
+        ------
+        ValueError
+            If `method` is ``"direct"``, or the gate decides all rows alike.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import LinearRegression
+        >>> import riskbound as rb
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.uniform(size=(2000, 2))
+        >>> y = X[:, 0] + 3 * X[:, 1] * rng.normal(size=2000)  # the second column sets the noise
+        >>> gate = rb.SelectiveRegressor(LinearRegression(), coverage=0.6, random_state=0).fit(X, y)
+        >>> audit = rb.RejectionExplainer(gate, method="audit", random_state=0).fit(X[:1000])
+        >>> audit.audit_auc(X[1000:]) > 0.9
+        True
+        """
         fitted = self._current()
         if fitted.audit is None:
             raise ValueError('method="direct" explains the gate itself, and has no auditor to judge.')
@@ -213,15 +399,18 @@ class RejectionExplainer:
 
     @property
     def base_value_(self) -> float:
+        """The background's mean margin, or mean auditor's score, from which the Shapley values start."""
         return self._current().shapley.base_value
 
     @property
     def auditor_(self) -> Model | None:
+        """The fitted surrogate classifier, or None for the direct method."""
         audit = self._current().audit
         return None if audit is None else audit.auditor
 
     @property
     def auc_(self) -> float | None:
+        """The auditor's cross-validated AUC on the background, or None for the direct method."""
         audit = self._current().audit
         return None if audit is None else audit.auc
 

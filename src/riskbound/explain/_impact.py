@@ -20,19 +20,46 @@ _MISLEADING_GAP = 0.2  # between the shares that the gate and the auditor reject
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ShiftImpact:
-    """Each feature shifted alone, from the largest distance to the smallest."""
+    """The effect on a gate of shifting each feature alone, from the largest to the smallest.
+
+    `riskbound.RejectionExplainer.shift_impact` returns it. Print it for a table.
+
+    Attributes
+    ----------
+    features : tuple of str or int
+        The features that were shifted.
+    distance : ndarray of shape (n_shifted,)
+        The Wasserstein distance between each feature's Shapley values before and after.
+    rejected : ndarray of shape (n_shifted,)
+        The share of the rows that the gate then rejects.
+    auditor_rejected : ndarray of shape (n_shifted,) or None
+        The share that the auditor expects it to reject, or None for the direct method.
+    unshifted : tuple of str or int
+        The columns of text, categories, times and constants, which have no standard deviation to move by.
+    n : int
+        The number of accepted rows that were shifted.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import LinearRegression
+    >>> import riskbound as rb
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(size=(2000, 2))
+    >>> y = X[:, 0] + 3 * X[:, 1] * rng.normal(size=2000)  # the second column sets the noise
+    >>> gate = rb.SelectiveRegressor(LinearRegression(), coverage=0.6, random_state=0).fit(X, y)
+    >>> explainer = rb.RejectionExplainer(gate, background_size=20, random_state=0).fit(X)
+    >>> impact = explainer.shift_impact(X[:50])
+    >>> print(impact.features[0], impact.rejected[0] > 0.9)
+    1 True
+    """
 
     features: tuple[Name, ...]
     distance: Floats
-    """The Wasserstein distance between the feature's Shapley values before and after."""
     rejected: Floats
-    """The share of the rows that the real gate then rejects."""
     auditor_rejected: Floats | None
-    """The share that the auditor expects it to, or None without one."""
     unshifted: tuple[Name, ...]
-    """Text, categories, times and constants, which are not moved in standard deviations."""
     n: int
-    """The accepted rows that were shifted."""
 
     def __repr__(self) -> str:
         audited = self.auditor_rejected is not None
@@ -50,13 +77,38 @@ class ShiftImpact:
 
 @dataclass(frozen=True, eq=False)
 class ExplainedShift:
-    """Accepted rows, explained before and after some features were shifted together."""
+    """Accepted rows, explained before and after some features were shifted together.
+
+    `riskbound.RejectionExplainer.explain_shift` returns it, and `riskbound.plots.before_and_after` draws it.
+
+    Attributes
+    ----------
+    names : tuple of str
+        The names of all features.
+    positions : tuple of int
+        The positions of those that were shifted.
+    before, after : shap.Explanation
+        The Shapley values of the same rows, of shape (n_accepted, n_features).
+    rejected : float
+        The share of the rows that the gate rejects after the shift.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import LinearRegression
+    >>> import riskbound as rb
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(size=(2000, 2))
+    >>> y = X[:, 0] + 3 * X[:, 1] * rng.normal(size=2000)  # the second column sets the noise
+    >>> gate = rb.SelectiveRegressor(LinearRegression(), coverage=0.6, random_state=0).fit(X, y)
+    >>> explainer = rb.RejectionExplainer(gate, background_size=20, random_state=0).fit(X)
+    >>> shift = explainer.explain_shift(X[:50], [1])
+    >>> print(shift.after.values[:, 1].mean() < 0 < shift.before.values[:, 1].mean())
+    True
+    """
 
     names: tuple[str, ...]
-    """Of all the features."""
     positions: tuple[int, ...]
-    """Of those that were shifted."""
     before: shap.Explanation
     after: shap.Explanation
     rejected: float
-    """The share of the rows that the real gate then rejects."""

@@ -19,7 +19,36 @@ _OFFSET, _SPREAD = 0.22, 0.18  # of a swarm, where features lie 1 apart
 
 
 def before_and_after(shift: ExplainedShift, *, most: int = 10, ax: Axes | None = None) -> Axes:
-    """Accepted rows' Shapley values, before and after a shift. The shifted features come first, and always."""
+    """Plot the Shapley values of accepted rows before and after a shift.
+
+    Parameters
+    ----------
+    shift : riskbound.explain.ExplainedShift
+        The result of `riskbound.RejectionExplainer.explain_shift`.
+    most : int, default 10
+        The number of features to draw. The shifted ones come first, and are always drawn.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> import numpy as np
+    >>> from sklearn.linear_model import LinearRegression
+    >>> import riskbound as rb
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(size=(2000, 2))
+    >>> y = X[:, 0] + 3 * X[:, 1] * rng.normal(size=2000)  # the second column sets the noise
+    >>> gate = rb.SelectiveRegressor(LinearRegression(), coverage=0.6, random_state=0).fit(X, y)
+    >>> explainer = rb.RejectionExplainer(gate, background_size=20, random_state=0).fit(X)
+    >>> ax = rb.plots.before_and_after(explainer.explain_shift(X[:200], [1], shift=2))
+    >>> plt.show()  # doctest: +SKIP
+    """
     if most < 1:
         raise ValueError(f"most is {most}. Give the number of features to draw: 1 or more.")
     before, after = shift.before.values, shift.after.values

@@ -28,14 +28,43 @@ def risk_coverage(
     gold_case: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
-    """The accepted rows' mean loss against their share.
+    """Plot the mean loss of the accepted rows against their share.
+
+    The curves start at a coverage of 2%, since the mean of a handful of rows is only noise.
 
     Parameters
     ----------
-    y_pred, uncertainty
-        To compare methods, give `uncertainty` by name. If their predictions differ, give `y_pred` by name too.
-    gold_case
-        Add the gate that sees the labels and accepts the smallest errors of the first method's predictions.
+    y_true : array_like of shape (n_rows,)
+        The true values.
+    y_pred : array_like of shape (n_rows,), or mapping of them
+        The predictions. If the methods' predictions differ, give them under the same names as `uncertainty`.
+    uncertainty : array_like of shape (n_rows,), or mapping of them
+        The gate's scores. To compare methods, give them by name.
+    loss : {"squared", "absolute"}, float, Tolerance or callable, default "squared"
+        The loss of a row. A number or a tolerance counts 1 for a miss and 0 otherwise. A function is called
+        as ``loss(y_true, y_pred)``, and returns one loss for each row.
+    gold_case : bool, default True
+        Whether to add the oracle, labelled GoldCase, which accepts the first method's smallest errors.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> import numpy as np
+    >>> import riskbound as rb
+    >>> rng = np.random.default_rng(0)
+    >>> y_pred = rng.uniform(50, 150, 1000)
+    >>> y_true = y_pred + rng.normal(0, 5, 1000)
+    >>> spread = rng.uniform(0, 10, 1000)
+    >>> y_true = y_pred + rng.normal(0, spread)
+    >>> ax = rb.plots.risk_coverage(y_true, y_pred, {"spread": spread, "at random": rng.random(1000)})
+    >>> plt.show()  # doctest: +SKIP
     """
     scores = uncertainty if isinstance(uncertainty, Mapping) else {"By uncertainty": uncertainty}
     predictions = y_pred if isinstance(y_pred, Mapping) else dict.fromkeys(scores, y_pred)
@@ -63,7 +92,37 @@ def risk_coverage(
 
 
 def frontier(frontier: Frontier, *, max_risk: float | None = None, ax: Axes | None = None) -> Axes:
-    """A gate's risk and its bound at each coverage. Without a tolerance, its mean squared error."""
+    """Plot a gate's risk and its bound at each coverage.
+
+    For a gate without a tolerance, the mean squared error is drawn.
+
+    Parameters
+    ----------
+    frontier : riskbound.Frontier
+        The result of `riskbound.SelectiveRegressor.frontier`.
+    max_risk : float, optional
+        A limit on the risk, to draw as a line. It needs a gate with a tolerance.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> import numpy as np
+    >>> from sklearn.linear_model import LinearRegression
+    >>> import riskbound as rb
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(size=(2000, 2))
+    >>> y = X[:, 0] + 3 * X[:, 1] * rng.normal(size=2000)  # the second column sets the noise
+    >>> gate = rb.SelectiveRegressor(LinearRegression(), tolerance=2.0, random_state=0).fit(X, y)
+    >>> ax = rb.plots.frontier(gate.frontier(), max_risk=0.15)
+    >>> plt.show()  # doctest: +SKIP
+    """
     bounded = not np.isnan(frontier.upper).all()
     if max_risk is not None and not bounded:
         raise ValueError("max_risk limits misses, and this gate has no tolerance to miss. Give the gate one.")

@@ -17,7 +17,35 @@ _FEWEST_RECENT = 50
 
 
 def risk_curve(curve: RiskCurve, *, max_risk: float | None = None, ax: Axes | None = None) -> Axes:
-    """Risk against tolerance, with its bound. Tolerances that share no scale are listed by name."""
+    """Plot the risk and its bound against the tolerance.
+
+    Tolerances that share no scale, such as absolute beside relative ones, are listed by name.
+
+    Parameters
+    ----------
+    curve : riskbound.RiskCurve
+        The result of `riskbound.risk_curve` or `riskbound.InvCP.risk_curve`.
+    max_risk : float, optional
+        A limit on the risk, to draw as a line.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> import numpy as np
+    >>> import riskbound as rb
+    >>> rng = np.random.default_rng(0)
+    >>> y_pred = rng.uniform(50, 150, 1000)
+    >>> y_true = y_pred + rng.normal(0, 5, 1000)
+    >>> ax = rb.plots.risk_curve(rb.risk_curve(y_true, y_pred, range(4, 16)), max_risk=0.1)
+    >>> plt.show()  # doctest: +SKIP
+    """
     kinds = set(map(type, curve.tolerances))
     sizes = np.array([getattr(band, "size", np.inf) for band in curve.tolerances])
     if kinds not in ({Absolute}, {Relative}) or np.isinf(sizes).any() or len(set(sizes)) < len(sizes):
@@ -37,7 +65,38 @@ def risk_curve(curve: RiskCurve, *, max_risk: float | None = None, ax: Axes | No
 def segments(
     report: RiskReport, *, max_risk: float | None = None, most: int = 30, ax: Axes | None = None
 ) -> Axes:
-    """Each segment's risk and bound, in the report's order. Only the first `most` are drawn."""
+    """Plot each segment's risk and bound, the riskiest first.
+
+    Segments with too few labels for a useful bound come last, and have a hollow dot.
+
+    Parameters
+    ----------
+    report : riskbound.RiskReport
+        A report that was made with ``by``.
+    max_risk : float, optional
+        A limit on the risk, to draw as a line.
+    most : int, default 30
+        The most segments to draw.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> import numpy as np
+    >>> import riskbound as rb
+    >>> rng = np.random.default_rng(0)
+    >>> y_pred = rng.uniform(50, 150, 1000)
+    >>> y_true = y_pred + rng.normal(0, 5, 1000)
+    >>> size = np.select([y_pred < 70, y_pred < 110], ["small", "medium"], "large")
+    >>> ax = rb.plots.segments(rb.assess(y_true, y_pred, rb.Relative(0.1), by=size), max_risk=0.1)
+    >>> plt.show()  # doctest: +SKIP
+    """
     if report.segments is None:
         raise ValueError("This report has no segments. Assess with by=... first.")
     if most < 1:
@@ -52,7 +111,37 @@ def segments(
 
 
 def weights(report: RiskReport, *, ax: Axes | None = None) -> Axes:
-    """The likelihood ratios of calibration and target rows. Those off the scale are drawn at its ends."""
+    """Plot histograms of the likelihood ratios of calibration and target rows.
+
+    The less the two overlap, the fewer calibration rows carry the estimate. Weights that are off the scale,
+    zero and infinity included, are drawn at its ends.
+
+    Parameters
+    ----------
+    report : riskbound.RiskReport
+        A report on target rows, or one that was made with weights.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> import numpy as np
+    >>> from sklearn.linear_model import LinearRegression
+    >>> import riskbound as rb
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 2))
+    >>> y = 3 * X[:, 0] + rng.normal(size=2000)
+    >>> model = rb.InvCP(LinearRegression(), tolerance=2.0, random_state=0).fit(X, y)
+    >>> X_target = rng.normal([0, 1], 1, size=(500, 2))  # the second column has moved
+    >>> ax = rb.plots.weights(model.assess(X_target))
+    >>> plt.show()  # doctest: +SKIP
+    """
     if report.shift is None:
         raise ValueError("This report has no weights. Assess target rows, or give weights, first.")
     ax, samples = style.axes(ax), (report.shift.weights, report.shift.target_weights)
@@ -75,7 +164,29 @@ def weights(report: RiskReport, *, ax: Axes | None = None) -> Axes:
 
 
 def monitor(watch: RiskMonitor, *, ax: Axes | None = None) -> Axes:
-    """The miss rate as labels arrived, so far and of late, with its bound, the limit and any alarm."""
+    """Plot a monitor's overall and recent miss rate, with its bound, its limit and any alarm.
+
+    Parameters
+    ----------
+    watch : riskbound.RiskMonitor
+        The monitor.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> import numpy as np
+    >>> import riskbound as rb
+    >>> errors = np.random.default_rng(0).normal(0, np.repeat([1, 1.6], [2000, 500]))
+    >>> ax = rb.plots.monitor(rb.RiskMonitor(2.0, max_risk=0.1).update(errors, np.zeros(2500)))
+    >>> plt.show()  # doctest: +SKIP
+    """
     ax = style.axes(ax)
     n, misses, upper = watch.history()
     risk = (misses + 1) / (n + 1)

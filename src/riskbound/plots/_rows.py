@@ -18,14 +18,78 @@ _MOST_ROWS = 2000  # more would only overprint
 def bands(
     y_true: ArrayLike, y_pred: ArrayLike, tolerance: ToleranceLike, *, X: Table = None, ax: Axes | None = None
 ) -> Axes:
-    """True values against predictions, with each row's tolerance band. `X` is for a tolerance function."""
+    """Plot true values against predictions, with each row's tolerance band and the misses.
+
+    Of more than 2,000 rows, an evenly spaced sample is drawn. The legend still counts them all.
+
+    Parameters
+    ----------
+    y_true : array_like of shape (n_rows,)
+        The true values.
+    y_pred : array_like of shape (n_rows,)
+        The predictions.
+    tolerance : float, Tolerance or callable
+        What counts as a miss. A number is the largest absolute error that you accept. See `Tolerance` for the
+        other forms.
+    X : table of shape (n_rows, n_features), optional
+        The rows' features, for a tolerance that is a function. With any other tolerance it is refused.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> import numpy as np
+    >>> import riskbound as rb
+    >>> rng = np.random.default_rng(0)
+    >>> y_pred = rng.uniform(50, 150, 1000)
+    >>> y_true = y_pred + rng.normal(0, 5, 1000)
+    >>> ax = rb.plots.bands(y_true, y_pred, rb.Relative(0.1))
+    >>> plt.show()  # doctest: +SKIP
+    """
     y_true, y_pred = as_labelled(y_true, y_pred, X=X)
     require_reader_of(X, [tolerance := as_tolerance(tolerance)])
     return _draw_ranges(ax, y_true, y_pred, *tolerance.band(y_pred, X), "Tolerance")
 
 
 def intervals(y_true: ArrayLike, y_pred: ArrayLike, intervals: ArrayLike, *, ax: Axes | None = None) -> Axes:
-    """As `bands`, for (rows, 2) prediction intervals. An infinite end runs to the edge of the plot."""
+    """Plot true values against predictions, with each row's prediction interval.
+
+    Of more than 2,000 rows, an evenly spaced sample is drawn. The legend still counts them all.
+
+    Parameters
+    ----------
+    y_true : array_like of shape (n_rows,)
+        The true values.
+    y_pred : array_like of shape (n_rows,)
+        The predictions.
+    intervals : array_like of shape (n_rows, 2)
+        The intervals of one level. An infinite end runs to the edge of the plot.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> import numpy as np
+    >>> import riskbound as rb
+    >>> rng = np.random.default_rng(0)
+    >>> y_pred = rng.uniform(50, 150, 1000)
+    >>> y_true = y_pred + rng.normal(0, 5, 1000)
+    >>> ends = rb.Calibration(y_true[:500], y_pred[:500]).interval(y_pred[500:])
+    >>> ax = rb.plots.intervals(y_true[500:], y_pred[500:], ends)
+    >>> plt.show()  # doctest: +SKIP
+    """
     y_true, y_pred = as_labelled(y_true, y_pred, intervals=intervals)
     ends = as_intervals(intervals, len(y_true))
     if ends.ndim != 2:
@@ -43,7 +107,47 @@ def reliability(
     X: Table = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """How often rows missed, against the `risk` predicted for them, in bins of about equal size."""
+    """Plot a reliability diagram: how often rows missed, against the risk predicted for them.
+
+    Well calibrated risks lie on the diagonal. The bars are 95% Clopper–Pearson intervals.
+
+    Parameters
+    ----------
+    y_true : array_like of shape (n_rows,)
+        The true values.
+    y_pred : array_like of shape (n_rows,)
+        The predictions.
+    tolerance : float, Tolerance or callable
+        What counts as a miss. A number is the largest absolute error that you accept. See `Tolerance` for the
+        other forms.
+    risk : array_like of shape (n_rows,)
+        The predicted probabilities of a miss, as from `riskbound.InvCP.predict_risk`.
+    bins : int, default 10
+        The number of bins, which hold about equally many rows.
+    X : table of shape (n_rows, n_features), optional
+        The rows' features, for a tolerance that is a function. With any other tolerance it is refused.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> import numpy as np
+    >>> from sklearn.linear_model import LinearRegression
+    >>> import riskbound as rb
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(size=(2000, 2))
+    >>> y = X[:, 0] + 3 * X[:, 1] * rng.normal(size=2000)  # the second column sets the noise
+    >>> model = rb.InvCP(LinearRegression(), 2.0, conformity_score="normalized", random_state=0)
+    >>> risk = model.fit(X[:1200], y[:1200]).predict_risk(X[1200:])
+    >>> ax = rb.plots.reliability(y[1200:], model.predict(X[1200:]), 2.0, risk, bins=6)
+    >>> plt.show()  # doctest: +SKIP
+    """
     y_true, y_pred = as_labelled(y_true, y_pred, risk=risk, X=X)
     require_reader_of(X, [tolerance := as_tolerance(tolerance)])
     risk = as_finite(risk, "risk", len(y_true))
