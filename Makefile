@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 KERNELS := $(wildcard csrc/*)
 
-.PHONY: demo test lint bench test-install test-sanitized build clean
+.PHONY: demo test lint docs bench test-install test-sanitized build clean
 
 demo: $(VENV)/built
 	$(BIN)/python examples/concrete.py
@@ -20,6 +20,11 @@ lint: $(VENV)/dev $(VENV)/built
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The site is written to build/docs. Any warning fails the build.
+docs: $(VENV)/docs $(VENV)/built
+	rm -rf build/docs docs/generated docs/gallery
+	$(BIN)/sphinx-build -q --fail-on-warning --doctree-dir build/docs/.doctrees docs build/docs
+
 bench: $(VENV)/dev $(VENV)/built
 	$(BIN)/pytest benchmarks -q $(ARGS)
 
@@ -33,7 +38,7 @@ test-sanitized: $(VENV)/dev
 build: $(VENV)/built
 
 clean:
-	rm -rf build dist $(VENV)/built src/riskbound/_kernels/*.so
+	rm -rf build dist docs/generated docs/gallery $(VENV)/built src/riskbound/_kernels/*.so
 
 $(VENV)/demo: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -45,6 +50,10 @@ $(VENV)/demo: pyproject.toml
 $(VENV)/dev: $(VENV)/demo
 	$(BIN)/pip install -q --group dev
 	$(BIN)/pip install -q --no-deps doubt
+	touch $@
+
+$(VENV)/docs: $(VENV)/demo
+	$(BIN)/pip install -q --group docs
 	touch $@
 
 $(VENV)/built: $(VENV)/demo setup.py $(KERNELS)

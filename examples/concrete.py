@@ -1,4 +1,9 @@
-"""How often is a model of concrete strength off by more than 10 MPa?
+"""
+A first risk report
+===================
+
+How often is a model of concrete strength off by more than 10 MPa? The report answers from the calibration rows.
+Test rows, which it never saw, then show how good the answer was.
 
 Data: I-Cheng Yeh, "Modeling of strength of high-performance concrete using artificial neural networks", 1998.
 """

@@ -1,6 +1,12 @@
-"""Values houses automatically, and sends the uncertain ones to a person, with a reason for each.
+"""
+A review queue with reasons
+===========================
 
-python examples/route_valuations.py [FOLDER]
+A gate values most houses automatically, and sends the uncertain ones to a person with a reason for each. The
+pictures explain one rejection, all rejections, and what larger houses would do to the gate. They are written to a
+folder, together with the queue::
+
+    python examples/route_valuations.py [FOLDER]
 """
 
 import argparse
@@ -28,7 +34,6 @@ def load_houses() -> tuple[pd.DataFrame, pd.Series]:
 
 def save(path: Path) -> None:
     plt.savefig(path, dpi=80, bbox_inches="tight")
-    plt.close()
 
 
 def main(folder: Path) -> None:
@@ -55,8 +60,10 @@ def main(folder: Path) -> None:
         print(f"  House {house.Index}, about ${house.valuation:.0f}k. {house.reason}")
 
     explanation = explainer.explain(queue)
+    plt.figure(layout="constrained")
     shap.plots.waterfall(explanation[0], show=False)
     save(folder / "one-rejection.png")
+    plt.figure(layout="constrained")
     shap.plots.beeswarm(explanation, show=False)
     save(folder / "all-rejections.png")
 
@@ -68,7 +75,7 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(description="Route uncertain valuations to a person.")
     parser.add_argument("folder", nargs="?", type=Path, default=Path("results"))
     folder = parser.parse_args().folder
     folder.mkdir(parents=True, exist_ok=True)

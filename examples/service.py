@@ -1,8 +1,12 @@
-"""A scoring service: POST one row as a JSON object, and get its results as one.
+"""
+A scoring service
+=================
+
+POST one row as a JSON object, and get its results as one. Save a compiled model, then start the service::
 
     RISKBOUND_MODEL=model.riskbound gunicorn --preload --workers 2 --bind 127.0.0.1:8000 examples.service:app
 
-With --preload the model is loaded once, and the forked workers share its memory.
+With ``--preload`` the model is loaded once, and the forked workers share its memory.
 """
 
 import json

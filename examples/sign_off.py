@@ -1,6 +1,11 @@
-"""Signs off a valuation model: how often is it off by more than 15%, where, and on next year's houses?
+"""
+Signing off a valuation model
+=============================
 
-python examples/sign_off.py [FOLDER]
+How often is a model of house prices off by more than 15%, in which neighbourhoods, and on next year's houses? This
+script takes a fitted pipeline through those questions, and writes its reports and pictures to a folder::
+
+    python examples/sign_off.py [FOLDER]
 """
 
 import argparse
@@ -50,7 +55,6 @@ def heading(question: str) -> None:
 
 def save(ax: plt.Axes, path: Path) -> None:
     ax.figure.savefig(path, dpi=90)
-    plt.close(ax.figure)
 
 
 def judge_the_past(model: rb.InvCP, X: pd.DataFrame, y: pd.Series, folder: Path) -> None:
@@ -105,7 +109,7 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(description="Sign off a model of house prices.")
     parser.add_argument("folder", nargs="?", type=Path, default=Path("results"))
     folder = parser.parse_args().folder
     folder.mkdir(parents=True, exist_ok=True)

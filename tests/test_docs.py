@@ -44,9 +44,15 @@ def test_a_pages_code_runs_and_prints_what_it_shows(page, capsys):
     assert all(re.sub(r"[\d.,]+", "#", shown) in printed for shown in blocks(page, "text"))
 
 
+@pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
 @pytest.mark.parametrize(
     ("example", "says"),
-    [("concrete", "Seen on"), ("sign_off", "confidence"), ("route_valuations", "ithheld")],
+    [
+        ("concrete", "Seen on"),
+        ("sign_off", "confidence"),
+        ("route_valuations", "ithheld"),
+        ("drifting_stream", "ALARM"),
+    ],
 )
 def test_an_example_runs(example, says, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [example])
