@@ -8,6 +8,7 @@ true risk of every threshold is known exactly.
 
 import argparse
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -35,7 +36,11 @@ def population(folder, table):
     order = np.random.default_rng(0).permutation(len(y))
     training, rest = np.split(order, [min(int(0.4 * len(y)), MOST_TRAINING_ROWS)])
     gate = rb.SelectiveRegressor(
-        LGBMRegressor(verbose=-1), n_bootstraps=20, calibration_size=0, random_state=0
+        LGBMRegressor(verbose=-1),
+        n_bootstraps=20,
+        calibration_size=0,
+        assume_independent=True,
+        random_state=0,
     )
     gate.fit(X.iloc[training], y[training])
     X, y = X.iloc[rest], y[rest]
@@ -45,13 +50,14 @@ def population(folder, table):
     with warnings.catch_warnings(action="ignore", category=rb.NothingCertifiedWarning):
         gate.calibrate(X[:CALIBRATION_ROWS], y[:CALIBRATION_ROWS])
     uncertainty, missed = gate.select(X).uncertainty, tolerance.misses(y, prediction)
-    assert gate.threshold_ == certified_threshold(uncertainty[:CALIBRATION_ROWS], missed[:CALIBRATION_ROWS])
-    return uncertainty, missed
+    certified = partial(certified_threshold, gate._calibration().ranked._reference)
+    assert gate.threshold_ == certified(uncertainty[:CALIBRATION_ROWS], missed[:CALIBRATION_ROWS])
+    return uncertainty, missed, certified
 
 
-def certified_threshold(uncertainty, missed):
+def certified_threshold(reference, uncertainty, missed):
     """What `calibrate` does once it has scored the rows."""
-    return RankedRows(uncertainty).certify(missed, MAX_RISK, LEVEL).threshold
+    return RankedRows(uncertainty, reference).certify(missed, MAX_RISK, LEVEL).threshold
 
 
 def matched_threshold(uncertainty, missed):
@@ -71,7 +77,7 @@ def risk_curve(uncertainty, missed):
     return metrics.risk_coverage_curve(missed * 1.0, np.zeros(len(missed)), uncertainty, loss="absolute")
 
 
-def redraw(uncertainty, missed, draws):
+def redraw(uncertainty, missed, certified, draws):
     truth = risk_curve(uncertainty, missed)
     samples = np.random.default_rng(1).integers(len(missed), size=(draws, CALIBRATION_ROWS))
 
@@ -80,7 +86,7 @@ def redraw(uncertainty, missed, draws):
         places = np.searchsorted(truth.threshold, thresholds, "right")
         return np.r_[0, truth.coverage][places], np.r_[0, truth.risk][places]
 
-    coverage, risk = coverage_and_risk(certified_threshold)
+    coverage, risk = coverage_and_risk(certified)
     oracle = np.mean(uncertainty <= matched_threshold(uncertainty, missed))
     return {
         "oracle accepts": oracle,

@@ -110,7 +110,7 @@ def test_each_method_may_bring_its_own_predictions(ax):
 
 @pytest.mark.parametrize("missed", [None, np.abs(ERRORS) > 1.5])
 def test_a_frontier_has_a_bound_if_it_has_a_tolerance(ax, missed):
-    frontier = RankedRows(PREDICTED).frontier(ERRORS, missed, 0.95)
+    frontier = RankedRows(PREDICTED, PREDICTED).frontier(ERRORS, missed, 0.95)
     plots.frontier(frontier, ax=ax)
     np.testing.assert_array_equal(
         ax.lines[-1].get_ydata(), frontier.mse if missed is None else frontier.upper

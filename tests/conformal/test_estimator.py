@@ -53,12 +53,16 @@ def test_a_given_ratio_restores_coverage_and_risk_under_shift(method):
         ]
         report, truth = model.assess(X[target]), np.mean(np.abs(y[target] - model.predict(X[target])) > 2)
         assert report.mean_miscoverage == pytest.approx(model.miscoverage(X[target]).mean())
-        assert not report.exact
-        figures.append([*covered, report.risk - truth, model.assess().risk - truth])
+        assert report.exact == (method == "split" and report.autocorrelation_time == 1)
+        unweighted_risk = rb.InvCP(Ridge(), 2.0, **options).fit(X[:600], y[:600]).assess().risk
+        figures.append([*covered, report.risk - truth, unweighted_risk - truth])
     weighted, unweighted, error, error_without_target = np.mean(figures, axis=0)
     assert (weighted, error) == pytest.approx((0.905, 0.005), abs=0.02)
     assert unweighted < 0.83
     assert error_without_target < -0.07
+    for call in (model.assess, lambda: model.risk_curve([1]), lambda: model.tightest_tolerance(0.5)):
+        with pytest.raises(ValueError, match="Give unlabelled target rows"):
+            call()
 
 
 @pytest.mark.parametrize("method", ["cv+", "jackknife+"])
@@ -272,7 +276,9 @@ def test_intervals_cover_new_groups_when_rows_of_a_group_err_alike(rng):
     for _ in range(300):
         y = rng.normal(size=12)[groups] + 0.05 * rng.normal(size=360)
         for found, known in ((covered, groups), (by_row, None)):
-            model = rb.ConformalRegressor(zero).calibrate(np.zeros((360, 1)), y, groups=known)
+            model = rb.ConformalRegressor(zero, assume_independent=known is None).calibrate(
+                np.zeros((360, 1)), y, groups=known
+            )
             found.append(np.mean(np.abs(rng.normal(size=200)) <= model.predict_interval([[0]])[0, 1]))
     assert np.mean(by_row) < 0.87
     assert np.mean(covered) > 0.89

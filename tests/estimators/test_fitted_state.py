@@ -24,7 +24,7 @@ def answers(model):
     if isinstance(model, rb.SelectiveRegressor):
         return pickle.dumps([model.select(X_new), model.threshold_, repr(model.frontier())])
     return pickle.dumps(
-        [model.compile().predict(X_new).tolist(), str(model.assess()), str(model.risk_curve([1], X_new))]
+        [model.compile().predict(X_new).tolist(), str(model.assess(X_new)), str(model.risk_curve([1], X_new))]
     )
 
 
@@ -56,6 +56,11 @@ def test_calibrate_applies_what_needs_no_training_and_refuses_what_does():
         with pytest.raises(ValueError, match=f"{next(iter(change))} has changed"):
             fitted.set_params(**change).calibrate(X_new, y_new)
         assert answers(fitted) == before
+
+
+def test_calibrate_after_a_resampling_fit_says_what_has_changed():
+    with pytest.raises(ValueError, match="method has changed"):
+        rb.InvCP(Ridge(), 2.0, method="cv+").fit(X, y).set_params(method="split").calibrate(X_new, y_new)
 
 
 def test_a_pickled_estimator_calibrates_the_model_that_it_trained():

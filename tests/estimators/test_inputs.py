@@ -491,7 +491,7 @@ def test_by_means_the_named_column_also_in_an_array():
 
 def test_training_rows_are_recognised_when_doubled_or_cast(wrap_fitted):
     X, y = noisy_line(200)
-    model = wrap_fitted(Ridge()).set_params(calibration_size=0).fit(np.repeat(X, 2, axis=0), np.repeat(y, 2))
+    model = wrap_fitted(Ridge()).set_params(calibration_size=0).fit(np.tile(X, (2, 1)), np.tile(y, 2))
     for rows, labels in [
         (X[:120], y[:120]),
         (np.repeat(X[:100], 2, axis=0), np.repeat(y[:100], 2)),

@@ -23,7 +23,7 @@ def report_of(misses, n, **options):
     [
         (60, 365, {}, 0.166667, 0.199675),
         (0, 59, {}, 0.016667, 0.049508),
-        (1, 5, {"weights": [2, 1, 1, 3, 3], "target_weights": [1, 4]}, 0.350649, 0.768453),
+        (1, 5, {"weights": [2, 1, 1, 3, 3], "target_weights": [1, 4] * 500}, 0.350649, 0.787181),
     ],
 )
 def test_worked_values(misses, n, options, risk, upper):
@@ -35,7 +35,7 @@ def test_worked_values(misses, n, options, risk, upper):
         n,
         misses,
         1 - report.risk,
-        not options,
+        True,
     )
 
 
@@ -43,20 +43,47 @@ def test_worked_values(misses, n, options, risk, upper):
     ("misses", "n", "level"), [(0, 1, 0.9), (3, 50, 0.99), (49, 50, 0.5), (50, 50, 0.95)]
 )
 def test_the_bound_is_clopper_pearson_also_with_equal_weights_or_one_row_groups(misses, n, level):
-    expected = stats.binomtest(misses, n, alternative="less").proportion_ci(level).high
-    for options in ({}, {"weights": np.full(n, 0.3), "target_weights": [0.3]}, {"groups": np.arange(n)}):
-        assert report_of(misses, n, confidence_level=level, **options).upper == pytest.approx(expected)
+    def clopper_pearson(level):
+        return stats.binomtest(misses, n, alternative="less").proportion_ci(level).high
+
+    for options in ({}, {"groups": np.arange(n)}):
+        assert report_of(misses, n, confidence_level=level, **options).upper == pytest.approx(
+            clopper_pearson(level)
+        )
+    weighted = report_of(
+        misses, n, confidence_level=level, weights=np.full(n, 0.3), target_weights=np.full(900, 0.3)
+    )
+    spent = (1 - level) / 5
+    heavier = 1 - spent ** (1 / 900)
+    assert weighted.upper == pytest.approx(heavier + (1 - heavier) * clopper_pearson(level + spent))
 
 
 @pytest.mark.parametrize("n_groups", [3, 10, 60])
 def test_the_grouped_bound_matches_its_definition(rng, n_groups):
     groups = rng.choice(n_groups, 600, p=rng.dirichlet(np.full(n_groups, 3)))
-    missed, weights = rng.random(600) < rng.beta(1, 4, n_groups)[groups], rng.uniform(0.5, 2, 600)
-    report = rb.assess(2.0 * missed, np.zeros(600), 1, groups=groups, weights=weights, target_weights=[1])
-    excess = report.upper - reference.bound_by_simulation(missed, weights, groups, 0.95)
-    assert -0.002 < excess < 0.04 / n_groups + 0.002
+    missed = rng.random(600) < rng.beta(1, 4, n_groups)[groups]
+    report = rb.assess(2.0 * missed, np.zeros(600), 1, groups=groups)
+    misses, sizes = np.bincount(groups, missed), np.bincount(groups)
+    scales = np.append(misses - report.upper * sizes, sizes.max() * (1 - report.upper))
+    assert reference.chance_above_zero(scales) == pytest.approx(0.05, rel=2e-5)
+    assert reference.chance_above_zero(scales) <= 0.05
+    assert report.upper == pytest.approx(
+        reference.bound_by_simulation(missed, np.ones(600), groups, 0.95), abs=0.003
+    )
     assert report.effective_n <= report.n_groups <= n_groups
-    assert not report.exact
+    assert (report.exact, report.largest_group) == (True, sizes.max())
+    assert f"groups of at most {sizes.max()} rows" in " ".join(str(report).split())
+
+
+def test_the_weighted_bound_matches_its_definition_with_the_heaviest_target_row_as_its_cap(rng):
+    missed, weights, own = rng.random(150) < 0.2, rng.lognormal(size=150), rng.uniform(0, 4, 400)
+    report = rb.assess(2.0 * missed, np.zeros(150), 1, weights=weights, target_weights=own)
+    heavier = 1 - 0.01 ** (1 / 400)
+    ratio = (report.upper - heavier) / (1 - heavier)
+    scales = np.append(np.minimum(weights, own.max()) * (missed - ratio), own.max() * (1 - ratio))
+    assert weights.max() > own.max()
+    assert reference.chance_above_zero(scales) == pytest.approx(0.04, rel=2e-5)
+    assert report.exact
 
 
 def test_errors_on_the_edge_and_many_zeros_are_inside():
@@ -79,7 +106,6 @@ def test_tiny_equal_weights_cannot_hide_a_lack_of_overlap():
     assert report.effective_n == 1000
     assert min(report.risk, report.upper) > 0.999
     assert report.shift.poor_overlap
-    assert not report.exact
 
 
 def test_mean_miscoverage_is_equation_12(rng):

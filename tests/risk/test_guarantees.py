@@ -77,7 +77,7 @@ def test_the_bound_holds_for_new_groups_only_when_it_counts_groups(rng):
     for _ in range(400):
         y = 0.9 * rng.normal(size=15)[groups] + np.sqrt(0.19) * rng.normal(size=600)
         grouped.append(rb.assess(y, np.zeros(600), 1.282, groups=groups).upper >= 0.2)
-        by_row.append(rb.assess(y, np.zeros(600), 1.282).upper >= 0.2)
+        by_row.append(rb.assess(y, np.zeros(600), 1.282, assume_independent=True).upper >= 0.2)
     assert at_least_95_percent(grouped)
     assert np.mean(by_row) < 0.75
 
@@ -134,13 +134,23 @@ def test_a_gate_accepts_at_least_its_target_whatever_the_ties(rng, distinct):
         (lambda u: 0.4 * u, lambda t: 0.2 * t, 0.5),
         (lambda u: 0.6 * u**2, lambda t: 0.2 * t**2, 0.707),
         (lambda u: 0.13 - 0.058 * u, lambda t: 0.13 - 0.029 * t, 0),
+        (lambda u: 0.101 + 0.1 * np.cos(40 * np.pi * u), lambda t: 0.101 + 0.1 * np.sinc(40 * t), 0),
     ],
 )
 def test_certificates_are_rarely_false_and_near_the_oracle(rng, miss_chance, accepted_risk, oracle):
     certificates = [
-        RankedRows(u).certify(rng.random(2000) < miss_chance(u), 0.1, 0.95) for u in rng.random((250, 2000))
+        RankedRows(u, rng.random(1000)).certify(rng.random(2000) < miss_chance(u), 0.1, 0.95)
+        for u in rng.random((250, 2000))
     ]
     assert at_least_95_percent(
         [not found.certified or accepted_risk(found.threshold) <= 0.1 for found in certificates]
     )
     assert np.mean([found.coverage for found in certificates]) >= (0.85 if oracle > 0.6 else 0.65) * oracle
+
+
+def test_a_certificate_chooses_among_other_rows_scores_even_if_those_lie_lower(rng):
+    scores, reference = rng.exponential(size=4000), 0.5 * rng.exponential(size=1000)
+    certificate = RankedRows(scores, reference).certify(rng.random(4000) < 0.3 * (scores > 1), 0.05, 0.95)
+    assert certificate.threshold in reference
+    assert 0.68 < certificate.coverage < 0.76
+    assert RankedRows(scores, reference).certify(np.zeros(4000, bool), 0.05, 0.95).coverage == 1

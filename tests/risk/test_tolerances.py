@@ -59,3 +59,10 @@ def test_tolerances_are_values(tolerance):
 def test_bad_tolerances_name_their_cause(make, cause):
     with pytest.raises(ValueError, match=cause):
         make()
+
+
+@pytest.mark.parametrize(
+    "tolerance", [rb.Absolute(1), rb.Relative(0.5), rb.Relative(0.5, of="truth"), rb.Limits(0, 3)]
+)
+def test_a_tolerance_takes_lists(tolerance):
+    assert tolerance.misses([2, 9], [2, 2]).tolist() == [False, True]

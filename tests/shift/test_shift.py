@@ -78,13 +78,15 @@ def test_a_slight_shift_among_many_columns_is_noticed():
 
 def test_no_shift_costs_nothing(model):
     report = model.assess(noisy_line(2000, 1)[0])
-    assert (report.risk, report.upper) == pytest.approx((model.assess().risk, model.assess().upper))
+    assert (report.risk, report.upper) == pytest.approx(
+        (model.assess().risk, model.assess().upper), abs=0.003
+    )
     assert report.shift.features == ()
     assert "No clear shift" in words(report)
 
 
 def test_the_calibration_rows_are_no_shift_from_themselves(model):
-    assert model.assess(noisy_line(2000)[0]).upper == pytest.approx(model.assess().upper)
+    assert model.assess(noisy_line(2000)[0]).upper == pytest.approx(model.assess().upper, abs=0.003)
 
 
 def test_blending_seldom_finds_a_shift_in_noise(rng):
@@ -150,8 +152,8 @@ def test_a_year_is_named_and_can_be_ignored(rng):
     assert "Most responsible: 'year'." in words(report)
     assert "mostly 2020 to 2022, now 2025" in words(report)
     for ignore in ("year", ["size", "year"]):
-        assert model.assess(X, ignore=ignore).upper == pytest.approx(model.assess().upper)
-    assert model.adapt(X, ignore=["year"]).assess(X).upper == pytest.approx(model.assess().upper)
+        assert model.assess(X, ignore=ignore).upper == pytest.approx(model.assess().upper, abs=0.003)
+    assert model.adapt(X, ignore=["year"]).assess(X).upper == pytest.approx(model.assess().upper, abs=0.003)
 
 
 def test_rows_out_of_reach_count_as_misses_and_their_column_is_blamed(model):
@@ -317,3 +319,19 @@ def test_a_sample_of_target_rows_gives_the_mean_miscoverage_of_all():
         each[X_target[:, 2] <= 2.5].mean(), abs=0.015
     )
     assert 0 < report.segments[True].mean_miscoverage < 1
+
+
+def test_the_bound_follows_a_shift_too_slight_for_the_weights():
+    bounds, plain, found = [], [], []
+    for seed in range(25):
+        (X, y), X_target = noisy_line(1300, seed), noisy_line(1000, 100 + seed)[0]
+        X_target[:, 1] += 0.1 + X[300:, 1].mean() - X_target[:, 1].mean()
+        model = rb.InvCP(Ridge().fit(X[:300], y[:300]), 2.0).calibrate(X[300:], y[300:])
+        report = model.assess(X_target)
+        found.append(report.effective_n < 1000)
+        bounds.append(report.upper)
+        plain.append(model.assess().upper)
+    assert np.mean(found) < 0.5
+    assert 0.008 < np.mean(np.subtract(bounds, plain)[~np.array(found)]) < 0.02
+    assert model.risk_curve([2.0], X_target).upper[0] == report.upper
+    assert model.tightest_tolerance(report.upper - 0.002, X_target).size > 2

@@ -59,7 +59,9 @@ class Fit(Generic[Trained, Calibrated]):
     models: Trained
     held: HeldOut | None
     record: TrainingRecord | None = None
-    """What `fit` trained on, for a later `calibrate`. None for a model fitted elsewhere."""
+    """What `fit` trained on, for a later `calibrate`."""
+    adopted: bool = False
+    """Whether the model was fitted elsewhere."""
     target: TargetSample | None = None
     """Of an adapted copy. `calibrate` keeps it, and `fit` starts afresh."""
     calibration: Calibrated | str = "fit set no rows aside (calibration_size=0). Call calibrate first."
@@ -281,7 +283,7 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator, Generic[Trained
         """Keeps the models that `fit` trained, or that new labels cannot teach again. Otherwise it adopts anew."""
         fit = self._fit
         with self._working():
-            if fit is None or (fit.record is None and y is not None):
+            if fit is None or (fit.adopted and y is not None):
                 return self._install(
                     replace(self._adopted(X, y, groups), target=None if fit is None else fit.target)
                 )
@@ -292,7 +294,7 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator, Generic[Trained
                         f"{name} has changed since the models were trained, and calibrate trains nothing. Call fit "
                         "again, or make a new estimator for a model that is fitted already."
                     )
-            self._check_params(trains=fit.record is not None)
+            self._check_params(trains=not fit.adopted)
             data = Dataset.read(self._match(X).table, y, groups, self.assume_independent).copy()
             data = replace(data if fit.record is None else fit.record.fresh(data), order=None)
             schema = Schema.of(data.X) if fit.schema.names is None and column_names(data.X) else fit.schema
@@ -308,7 +310,7 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator, Generic[Trained
         schema = Schema.of(data.X, feature_names(estimator))
         held = held.given_as(X) if len(held.data) == len(data) else held
         held = replace(held, data=replace(held.data, order=None))  # the model saw no neighbour of these rows
-        return Fit(self.get_params(deep=False), schema, models, held)
+        return Fit(self.get_params(deep=False), schema, models, held, adopted=True)
 
     def _install(self, fit: Fit[Trained, Calibrated]) -> Self:
         if fit.held is not None:

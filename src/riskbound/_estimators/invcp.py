@@ -54,6 +54,9 @@ class InvCP(ConformalRegressor):
         The share or number of rows that ``"split"`` sets aside. With 0, call `calibrate` after `fit`.
     shuffle : bool, default True
         If False, the last rows calibrate and folds are contiguous, which suits rows in time order.
+    assume_independent : bool, default False
+        By default, rows that copy each other or resemble their neighbours are held out together, and count for
+        less. True switches those checks off. See :doc:`/dependence`.
     likelihood_ratio : callable, optional
         A function from X to one number for each row: the target population's density over the training
         population's, on any scale. If you do not know it, `adapt` estimates it.

@@ -121,6 +121,9 @@ class SelectiveRegressor(Wrapper[Selector, Decision]):
         The share or number of rows that set the threshold. With 0, call `calibrate` after `fit`.
     shuffle : bool, default True
         If False, the last rows calibrate, which suits rows in time order.
+    assume_independent : bool, default False
+        By default, rows that copy each other or resemble their neighbours are held out together, and count for
+        less. True switches those checks off. See :doc:`/dependence`.
     n_jobs : int, optional
         The cores for training ensemble members and for scoring. By default, all that OpenMP's limits allow. A
         model that is trained alone keeps its own thread settings.

@@ -185,6 +185,9 @@ class AdaptiveIntervals:
                 self.n, self.misses = self.n + len(rows), self.misses + misses
         return self
 
+    def __repr__(self) -> str:
+        return f"AdaptiveIntervals(n={self.n}, coverage={self.coverage:.3f}, level={self.level:.3f})"
+
     def _place_of(self, label: Any) -> int:
         """A new segment starts with no scores, so its intervals are infinite until it has enough labels."""
         if (place := self._index.find(label)) >= 0:

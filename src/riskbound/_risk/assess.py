@@ -53,6 +53,7 @@ def assess(
     target_weights : array_like of shape (n_target,), optional
         The likelihood ratios of a sample of target rows, on the same scale. It is given together with
         `weights`.
+        Give a few thousand: the bound allows for rows heavier than any of them, which costs about 4.6 / n_target.
     by : array_like of shape (n_rows,), optional
         Each row's :term:`segment`, for a report on each.
     target_by : array_like of shape (n_target,), optional
@@ -63,6 +64,9 @@ def assess(
         not independent. The bound then counts entities.
     X : table of shape (n_rows, n_features), optional
         The rows' features, for a tolerance that is a function. With any other tolerance it is refused.
+    assume_independent : bool, default False
+        By default, the bound is widened if neighbouring rows err alike, as in a time series. True switches that
+        check off. See :doc:`/dependence`.
 
     Returns
     -------
@@ -150,11 +154,15 @@ def risk_curve(
     target_weights : array_like of shape (n_target,), optional
         The likelihood ratios of a sample of target rows, on the same scale. It is given together with
         `weights`.
+        Give a few thousand: the bound allows for rows heavier than any of them, which costs about 4.6 / n_target.
     groups : array_like of shape (n_rows,), optional
         The entity that each row belongs to, such as a patient or a machine, where the rows of one entity are
         not independent. The bound then counts entities.
     X : table of shape (n_rows, n_features), optional
         The rows' features, for a tolerance that is a function. With any other tolerance it is refused.
+    assume_independent : bool, default False
+        By default, the bound is widened if neighbouring rows err alike, as in a time series. True switches that
+        check off. See :doc:`/dependence`.
 
     Returns
     -------

@@ -40,7 +40,7 @@ class RiskReport:
     misses : int
         How many of them missed.
     effective_n : float
-        The :term:`effective sample size`: what weights or groups leave of `n`.
+        The :term:`effective sample size`: what weights, groups or dependence leave of `n`.
     n_groups : int or None
         The number of groups, if there are any.
     too_few_labels : bool
@@ -55,6 +55,16 @@ class RiskReport:
         The share of target rows whose segment had no calibration row. They count as misses.
     shift : ShiftReport or None
         How the target differs from the calibration rows, if there is a target.
+    largest_group : int or None
+        With groups and no weights, the rows in the largest group that the bound holds for.
+    autocorrelation_time : float
+        How many neighbouring rows count as one. It is 1 unless they were found to err alike.
+    ordered : bool
+        Whether `fit` found neighbouring labels alike, and so held out whole stretches of rows.
+    repeats : int
+        How many calibration rows were left out of `n` because they copy another row.
+    assume_independent : bool
+        Whether the checks for dependent and repeated rows were switched off.
 
     Examples
     --------
@@ -87,15 +97,10 @@ class RiskReport:
     unseen_share: float = 0.0
     shift: ShiftReport | None = None
     largest_group: int | None = field(default=None, kw_only=True)
-    """With `groups` and no weights, the rows of the largest group that the bound holds for."""
     autocorrelation_time: float = field(default=1.0, kw_only=True)
-    """How many neighbouring rows tell as much as one independent row. It is 1 unless they were found to err alike."""
     ordered: bool = field(default=False, kw_only=True)
-    """Whether `fit` found neighbouring labels alike, and so held out whole stretches of rows."""
     repeats: int = field(default=0, kw_only=True)
-    """The calibration rows that were left out because they copy another row."""
     assume_independent: bool = field(default=False, kw_only=True)
-    """Whether the checks for dependent and repeated rows were switched off."""
     _segments: tuple[tuple[Any, "RiskReport"], ...] | None = field(default=None, kw_only=True)
 
     @property

@@ -53,7 +53,7 @@ class _Tallies(NamedTuple):
         return 1 + len(self.segments or ()) + (0 if self.overall.ids is None else len(self.overall.ids))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class RiskSummary:
     """The hits and misses of some rows, as `summarize` returns them.
 
@@ -66,6 +66,8 @@ class RiskSummary:
         What counted as a miss.
     weighted : bool
         Whether the rows had likelihood ratios.
+    assume_independent : bool
+        Whether the check for dependent rows was switched off.
 
     Examples
     --------
@@ -107,6 +109,7 @@ class RiskSummary:
             The probability with which the upper bound is to hold.
         target_weights : array_like of shape (n_target,), optional
             The likelihood ratios of a sample of target rows. A weighted summary needs them.
+            Give a few thousand: the bound allows for rows heavier than any of them, which costs about 4.6 / n_target.
 
         Returns
         -------
@@ -136,6 +139,12 @@ class RiskSummary:
             for key, part in segments.items()
         )
         return replace(report, _segments=tuple(parts))
+
+    def __repr__(self) -> str:
+        tallies = [part.overall for part in self._parts]
+        return (
+            f"RiskSummary(n={sum(each.n for each in tallies)}, misses={sum(each.misses for each in tallies)})"
+        )
 
     def _settings(self) -> tuple[Any, ...]:
         # A function that crossed between processes is no longer the same object, but keeps its name.
@@ -179,6 +188,9 @@ def summarize(
         not independent. The bound then counts entities.
     X : table of shape (n_rows, n_features), optional
         The rows' features, for a tolerance that is a function. With any other tolerance it is refused.
+    assume_independent : bool, default False
+        By default, the bound is widened if neighbouring rows err alike, as in a time series. True switches that
+        check off. See :doc:`/dependence`.
 
     Returns
     -------

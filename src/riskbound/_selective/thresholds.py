@@ -47,6 +47,8 @@ class Certificate:
         looking at the labels, so confirm it on new ones.
     wanted_coverage : float or None
         The gate's `coverage`, if that is set as well.
+    caveats : tuple of str
+        In sentences, how the rows were found not to be independent. With any, the certificate is approximate.
 
     Examples
     --------

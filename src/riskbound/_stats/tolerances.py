@@ -21,7 +21,7 @@ BandFunction: TypeAlias = Callable[[Table, Floats], tuple[ArrayLike, ArrayLike]]
 
 def is_outside(y_true: Floats, lower: Floats, upper: Floats) -> Flags:
     """Bands and intervals are closed."""
-    return (y_true < lower) | (y_true > upper)
+    return np.less(y_true, lower) | np.greater(y_true, upper)
 
 
 def excess_over(y_true: Floats, lower: Floats, upper: Floats) -> Floats:
@@ -168,7 +168,7 @@ class Absolute(Tolerance):
         return max((side for side in (self.below, self.above) if side < math.inf), default=math.inf)
 
     def band(self, y_pred: Floats, X: Table = None) -> tuple[Floats, Floats]:
-        return y_pred - self.below, y_pred + self.above
+        return np.subtract(y_pred, self.below), np.add(y_pred, self.above)
 
     def resized(self, size: float) -> "Absolute":
         def resize(side: float) -> float:
@@ -221,7 +221,7 @@ class Relative(Tolerance):
 
     def band(self, y_pred: Floats, X: Table = None) -> tuple[Floats, Floats]:
         # 0.57 × 100 is below 57, and 115 / 1.15 above 100. The slack keeps a label on the edge inside.
-        size = self.size * _ROUNDING
+        size, y_pred = self.size * _ROUNDING, np.asarray(y_pred)
         if self.of == "prediction":
             margin = size * np.abs(y_pred)
             return y_pred - margin, y_pred + margin

@@ -74,7 +74,8 @@ class Schema(Part):
         elif self.width is not None:
             if (width := count_columns(rows.table)) is None:
                 raise ValueError(
-                    "X has one dimension. Reshape your data to one row per case: (rows, features)."
+                    "X has one dimension. Reshape your data to one row per case: (rows, features). Of a list of "
+                    "records, make a data frame."
                 )
             self.require_width(width, owner)
         holds_objects = isinstance(rows.table, np.ndarray) and rows.table.dtype.kind in "OUT"

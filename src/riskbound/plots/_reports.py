@@ -107,7 +107,7 @@ def segments(
     risk, upper, too_few = np.transpose([(part.risk, part.upper, part.too_few_labels) for _, part in shown])
     _draw_rows(ax, names, risk, upper, report.confidence_level, max_risk, too_few == 1)
     left_out = f", first {most} of {len(report.segments):,}" if most < len(report.segments) else ""
-    return style.finish(ax, "Share of predictions that miss", f"Segment (labelled rows){left_out}")
+    return style.finish(ax, "Share of predictions that miss", f"Segment\n(labelled rows){left_out}")
 
 
 def weights(report: RiskReport, *, ax: Axes | None = None) -> Axes:
