@@ -13,10 +13,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from riskbound._adapters.reading import Unfusable
+from riskbound._adapters.traces import Trace
 from riskbound._models.base import Members
 from riskbound._models.forest import ForestMembers
 from riskbound._models.linear import LinearMembers
-from riskbound._types import LibraryModel, Table
+from riskbound._types import Floats, LibraryModel, Table
 
 Settings: TypeAlias = dict[str, Any]
 """Arguments for `set_params` or `fit`."""
@@ -117,6 +118,14 @@ class Adapter:
     def trained_with_offset(self) -> bool:
         """Whether the model shows that it was. Most libraries keep no trace of it."""
         return False
+
+    def is_traceable(self) -> bool:
+        """Whether `trace` may be asked. A subclass may have been trained on other rows than it was given."""
+        return self.exact
+
+    def trace(self, X: Table, y: Floats) -> Trace | None:
+        """What the model keeps of its training rows, beside these rows. None if it keeps nothing that tells."""
+        return None
 
     def copy(self) -> LibraryModel:
         """A deep copy that predicts as the model does, wherever inside it the libraries' objects lie."""

@@ -6,7 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from riskbound._adapters.base import Adapter, Settings, draw_seed
-from riskbound._types import LibraryModel
+from riskbound._adapters.traces import Leaves, Trace, TreeTrace, trees_to_read, unshrunk
+from riskbound._types import Floats, LibraryModel, Table
 
 _LOGGING = ("verbose", "verbose_eval", "silent", "logging_level", "metric_period")
 _WRITING = ("allow_writing_files", "train_dir", "save_snapshot", "snapshot_file", "plot", "plot_file")
@@ -32,6 +33,26 @@ class CatBoost(Adapter):
     def feature_names(self) -> tuple[str, ...] | None:
         names = tuple(self.model.feature_names_ or ())
         return None if all(name == str(at) for at, name in enumerate(names)) else names
+
+    def trace(self, X: Table, y: Floats) -> Trace | None:
+        model, settings = self.model, self.model.get_all_params()
+        sizes = model.get_tree_leaf_counts()[: trees_to_read(len(y))]
+        if not len(sizes):
+            return None
+        reached = model.calc_leaf_indexes(X, ntree_end=len(sizes), thread_count=1).T.astype(np.intp)
+        counts, steps = (
+            np.split(values, np.cumsum(sizes, dtype=np.intp))[:-1]
+            for values in (model.get_leaf_weights(), model.get_leaf_values())
+        )
+        if (
+            settings.get("loss_function") != "RMSE"
+            or (counts[0] % 1).any()
+            or settings.get("model_shrink_rate")
+        ):
+            return TreeTrace(list(map(Leaves, reached, counts)), y)
+        rate, l2 = settings["learning_rate"], settings["l2_leaf_reg"]
+        means = [unshrunk(step, count, rate, l2) for step, count in zip(steps, counts, strict=True)]
+        return TreeTrace(list(map(Leaves, reached, counts, means, steps)), y - model.get_scale_and_bias()[1])
 
     def clone(self) -> LibraryModel:
         """`get_params` gives copies, and scikit-learn takes a copied list for a changed one."""

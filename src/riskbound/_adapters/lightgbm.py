@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from riskbound._adapters.base import Adapter, Settings
-from riskbound._adapters.lightgbm_trees import read_lightgbm
+from riskbound._adapters.lightgbm_trees import lightgbm_trace, read_lightgbm
 from riskbound._adapters.reading import join
+from riskbound._adapters.traces import Trace
 from riskbound._models.forest import ForestMembers
-from riskbound._types import LibraryModel, Table
+from riskbound._types import Floats, LibraryModel, Table
 
 
 class _Library(Adapter):
@@ -20,6 +21,9 @@ class _Library(Adapter):
 
     def spell(self, column: Any) -> str:
         return str(column).replace(" ", "_")
+
+    def trace(self, X: Table, y: Floats) -> Trace | None:
+        return lightgbm_trace(getattr(self.model, "booster_", self.model), X, y)
 
 
 class LightGBM(_Library):

@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from riskbound._adapters.reading import Nodes, Reading, Unfusable, require_known
+from riskbound._adapters.traces import Leaves, TreeTrace, trees_to_read, unshrunk
 from riskbound._kernels.trees import LinkName, starts_of
 from riskbound._tables.columns import kinds_of
 from riskbound._tables.frames import column_names
@@ -23,6 +24,14 @@ LINKS: dict[str, LinkName] = {
 TINY = float(np.float32(1e-35))
 CATEGORICAL, DEFAULT_LEFT = 1, 2  # bits of a decision type; the two above them say what is missing
 NOTHING_MISSING, ZERO_MISSING, NAN_MISSING = range(3)
+# Under these settings a leaf's value follows from its rows' mean error.
+_PLAIN_SETTINGS = {
+    "boosting": "gbdt",
+    "data_sample_strategy": "bagging",
+    "boost_from_average": "1",
+    "monotone_constraints": "",
+    **dict.fromkeys(["lambda_l1", "max_delta_step", "path_smooth", "linear_tree", "use_quantized_grad"], "0"),
+}
 _FIELDS = """
     version num_class num_tree_per_iteration label_index max_feature_idx objective average_output feature_names
     monotone_constraints feature_infos tree_sizes Tree num_leaves num_cat split_feature split_gain threshold
@@ -55,6 +64,33 @@ def read_lightgbm(model: LibraryModel, X: Table) -> Reading:
     return Reading(
         nodes, intake, divisor=divisor, link="signed_square" if "sqrt" in options else LINKS[objective]
     )
+
+
+def lightgbm_trace(booster: LibraryModel, X: Table, y: Floats) -> TreeTrace:
+    """`leaf_count` counts rows, whatever their weights and the loss."""
+    rounds = trees_to_read(len(y))
+    text = booster.model_to_string(num_iteration=rounds)
+    reached = booster.predict(X, pred_leaf=True, num_iteration=rounds).reshape(len(y), -1).T
+    counts, steps = (
+        [np.array(line.split(), float) for line in _lines(text, name)]
+        for name in ("leaf_count", "leaf_value")
+    )
+    settings = dict(re.findall(r"\n\[(\w+): (.*)\]", text))
+    drawn = float(settings["bagging_fraction"]) if settings["bagging_freq"] != "0" else 1.0
+    plain = (
+        drawn == 1
+        and _lines(text, "objective") == ["regression"]
+        and _lines(text, "leaf_weight")[0] == _lines(text, "leaf_count")[0]
+        and all(settings[name] == value for name, value in _PLAIN_SETTINGS.items())
+    )
+    if not plain:
+        return TreeTrace(list(map(Leaves, reached, counts)), y, drawn)
+    rate, l2 = float(settings["learning_rate"]), float(settings["lambda_l2"])
+    # The first tree includes the starting constant, about which the errors add up to 0.
+    start = np.average(steps[0], weights=counts[0] + l2)
+    steps[0] -= start
+    means = [unshrunk(step, count, rate, l2) for step, count in zip(steps, counts, strict=True)]
+    return TreeTrace(list(map(Leaves, reached, counts, means, steps)), y - start)
 
 
 def _nodes(text: str, decision: np.ndarray) -> Nodes:

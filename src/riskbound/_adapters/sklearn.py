@@ -1,17 +1,28 @@
 """scikit-learn's own regressors, and the two classifiers whose log-odds estimate a shift."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from riskbound._adapters.base import Adapter, Settings
 from riskbound._adapters.reading import Unfusable, join, require_known
 from riskbound._adapters.sklearn_histogram import read_histogram_boosting
 from riskbound._adapters.sklearn_linear import LINEAR_MODELS, read_linear
+from riskbound._adapters.sklearn_traces import (
+    L1_MODELS,
+    L2_MODELS,
+    STORED_ROWS,
+    boosting_trace,
+    forest_trace,
+    histogram_trace,
+    linear_trace,
+    stored_trace,
+)
 from riskbound._adapters.sklearn_trees import read_forests, read_gradient_boosting
+from riskbound._adapters.traces import Trace
 from riskbound._models.forest import ForestMembers
 from riskbound._models.linear import LinearMembers
-from riskbound._types import LibraryModel, Table
+from riskbound._types import Floats, LibraryModel, Table
 
 _FORESTS = ("RandomForestRegressor", "ExtraTreesRegressor", "DecisionTreeRegressor", "ExtraTreeRegressor")
 _BOOSTING, _HISTOGRAM_BOOSTING = "GradientBoostingRegressor", "HistGradientBoostingRegressor"
@@ -38,6 +49,7 @@ class ScikitLearn(Adapter):
     classes = (
         *_MEAN_SEEKING,
         *LINEAR_MODELS,
+        *STORED_ROWS,
         "DummyRegressor",
         "HistGradientBoostingClassifier",
         "LogisticRegression",
@@ -62,6 +74,16 @@ class ScikitLearn(Adapter):
         if self.kind == "LogisticRegression":
             return read_linear(classifiers)
         raise self.no_reader()
+
+    def trace(self, X: Table, y: Floats) -> Trace | None:
+        readers: dict[str | None, Callable[[LibraryModel, Table, Floats], Trace | None]] = {
+            **dict.fromkeys(_FORESTS, forest_trace),
+            _BOOSTING: boosting_trace,
+            _HISTOGRAM_BOOSTING: histogram_trace,
+            **dict.fromkeys(("LinearRegression", *L1_MODELS, *L2_MODELS), linear_trace),
+            **dict.fromkeys(STORED_ROWS, stored_trace),
+        }
+        return readers[self.kind](self.model, X, y) if self.kind in readers else None
 
     def quantile_settings(self, level: float) -> Settings:
         settings: dict[str | None, Settings] = {

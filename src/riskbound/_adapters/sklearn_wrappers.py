@@ -8,11 +8,12 @@ import numpy as np
 
 from riskbound._adapters.base import Adapter, Fuser, Settings
 from riskbound._adapters.reading import Unfusable
+from riskbound._adapters.traces import Trace
 from riskbound._adapters.verification import on_real_rows, verify_inverse
 from riskbound._models.base import Members
 from riskbound._models.composite import AfterSteps, BeforeInverse, transformed
 from riskbound._tables.frames import column_names
-from riskbound._types import LibraryModel, Table
+from riskbound._types import Floats, LibraryModel, Table
 
 
 class _Wrapper(Adapter):
@@ -39,6 +40,13 @@ class _Wrapper(Adapter):
 
     def predict_validation(self, X: Table, parameter: str) -> np.ndarray:
         return self.inner.predict_validation(X, parameter)
+
+    def is_traceable(self) -> bool:
+        """Every search is a subclass of the listed one."""
+        return (self.exact or isinstance(self, Search)) and self.inner.is_traceable()
+
+    def trace(self, X: Table, y: Floats) -> Trace | None:
+        return self.inner.trace(X, y)
 
     def only_seeks_the_mean(self) -> bool:
         return False
@@ -78,6 +86,9 @@ class Pipeline(_Wrapper):
             X = transformed(X, self._transformers)
         return super().predict_validation(X, parameter)
 
+    def trace(self, X: Table, y: Floats) -> Trace | None:
+        return super().trace(transformed(X, self._transformers), y)
+
     def clone(self) -> LibraryModel:
         """The last step is cloned by its own adapter, since scikit-learn cannot clone every model."""
         (*steps, (name, _)), shell = self.model.steps, copy.copy(self.model)
@@ -106,6 +117,10 @@ class TransformedTarget(_Wrapper):
         members = BeforeInverse(fuse(self.inner.model, rows), self.model.transformer_, before.dtype.type)
         verify_inverse(members, before, on_real_rows(self.model.predict, rows))
         return members
+
+    def trace(self, X: Table, y: Floats) -> Trace | None:
+        """The transformer may write to its input."""
+        return super().trace(X, np.ravel(self.model.transformer_.transform(y[:, None].copy())))
 
     def quantile_settings(self, level: float) -> Settings:
         return self._inner_quantile_settings("regressor", level)

@@ -1,16 +1,17 @@
 """XGBoost's scikit-learn estimators, and its Booster."""
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from riskbound._adapters.base import Adapter, Settings
 from riskbound._adapters.reading import join
-from riskbound._adapters.xgboost_trees import read_xgboost
+from riskbound._adapters.traces import Trace
+from riskbound._adapters.xgboost_trees import read_xgboost, xgboost_trace
 from riskbound._models.forest import ForestMembers
 from riskbound._tables.frames import column_names
-from riskbound._types import LibraryModel, Table
+from riskbound._types import Floats, LibraryModel, Table
 
 
 class XGBoost(Adapter):
@@ -22,6 +23,12 @@ class XGBoost(Adapter):
 
     def read(self, models: Sequence[LibraryModel], rows: Table) -> ForestMembers:
         return join((read_xgboost(model, rows) for model in models), type(self.model).__name__)
+
+    def trace(self, X: Table, y: Floats) -> Trace | None:
+        def apply(rounds: int) -> np.ndarray:
+            return self.model.apply(X, iteration_range=(0, rounds))
+
+        return xgboost_trace(self.model.get_booster(), apply, y)
 
     def quantile_settings(self, level: float) -> Settings:
         return {"objective": "reg:quantileerror", "quantile_alpha": level}
@@ -42,15 +49,21 @@ class XGBoostBooster(Adapter):
     def feature_names(self) -> tuple[str, ...] | None:
         return tuple(self.model.feature_names or ()) or None
 
+    def trace(self, X: Table, y: Floats) -> Trace | None:
+        def apply(rounds: int) -> np.ndarray:
+            return self.predictor.predict(X, pred_leaf=True, iteration_range=(0, rounds))
+
+        return xgboost_trace(self.model, apply, y)
+
 
 class _ThroughDMatrix(NamedTuple):
     booster: LibraryModel
 
-    def predict(self, X: Table) -> np.ndarray:
+    def predict(self, X: Table, **options: Any) -> np.ndarray:
         from xgboost import DMatrix
 
         # An array goes by position, as it does for XGBRegressor. The Booster would demand names of it.
         named = column_names(X) is not None
         if not named and X.shape[1] != (width := self.booster.num_features()):
             raise ValueError(f"X has {X.shape[1]} features, but the model is expecting {width} features.")
-        return self.booster.predict(DMatrix(X, enable_categorical=True), validate_features=named)
+        return self.booster.predict(DMatrix(X, enable_categorical=True), validate_features=named, **options)

@@ -1,6 +1,7 @@
 """XGBoost goes left if float32(x) < t, sends a category in the set right, and adds leaves in float32."""
 
 import json
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
@@ -15,13 +16,14 @@ from riskbound._adapters.reading import (
     require_known,
     rounding_to,
 )
+from riskbound._adapters.traces import Leaves, TreeTrace, trees_to_read, unshrunk
 from riskbound._adapters.ubjson import decode
 from riskbound._kernels.trees import LinkName
 from riskbound._tables.columns import dtypes_of
 from riskbound._tables.labels import Label
 from riskbound._transforms.encoding import Encoding
 from riskbound._transforms.input_rules import InputRules
-from riskbound._types import LibraryModel, Table
+from riskbound._types import Floats, LibraryModel, Table
 
 LINKS: dict[str, LinkName] = {
     **dict.fromkeys(["reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror"], "identity"),
@@ -35,6 +37,7 @@ _FIELDS = """
     id tree_param base_weights loss_changes sum_hessian parents left_children right_children default_left
     split_conditions split_indices split_type categories categories_nodes categories_segments categories_sizes
 """
+_COUNTING = ("reg:squarederror", "reg:absoluteerror", "reg:quantileerror")  # each row has a Hessian of 1
 _UNSIGNED_TYPES = (12, 14, 16)  # labels of 16, 32 and 64 bits, which are written as if they had a sign
 
 
@@ -70,6 +73,46 @@ def read_xgboost(model: LibraryModel, rows: Table) -> Reading:
     weights = np.array(booster.get("weight_drop", forest.get("weight_drop", [1] * len(trees))), np.float32)
     leaf = leaf * np.repeat(weights[: len(trees)], np.asarray(nodes.counts))
     return Reading(nodes._replace(leaf=leaf), intake, base, link=link, single=True)
+
+
+def xgboost_trace(booster: LibraryModel, apply: Callable[[int], np.ndarray], y: Floats) -> TreeTrace | None:
+    """`apply` gives the rows' leaves in the first rounds. A leaf keeps the sum of its rows' Hessians, not a count."""
+    config = json.loads(booster.save_config())["learner"]
+    objective, booster_config = config["objective"]["name"], config["gradient_booster"]
+    if booster_config["name"] == "gblinear":
+        return None
+    tree_config = booster_config.get("gbtree", booster_config)
+    per_round, most = int(tree_config["gbtree_model_param"]["num_parallel_tree"]), trees_to_read(len(y))
+    # Other losses weigh each row by its prediction, which is the same for all rows only in the first round.
+    rounds = min(booster.num_boosted_rounds(), -(-most // per_round) if objective in _COUNTING else 1)
+    if rounds == 0:
+        return None
+    learner = decode(bytes(booster[:rounds].save_raw("ubj")))["learner"]
+    trees = learner["gradient_booster"].get("gbtree", learner["gradient_booster"])["model"]["trees"][:most]
+    reached = apply(rounds).reshape(len(y), -1).T[:most].astype(np.intp, order="C")
+    counts = [np.where(tree["left_children"] < 0, tree["sum_hessian"].astype(float), 0) for tree in trees]
+    settings = tree_config["tree_train_param"]
+    drawn, rate, l2 = (float(settings[name]) for name in ("subsample", "eta", "lambda"))
+    plain = objective == "reg:squarederror" and drawn == per_round == 1 and booster_config["name"] == "gbtree"
+    if not (plain and _steps_follow(trees[0], rate, l2) and _steps_follow(trees[-1], rate, l2)):
+        return TreeTrace(list(map(Leaves, reached, counts)), y, drawn)
+    steps = [tree["split_conditions"].astype(float) for tree in trees]
+    means = [unshrunk(step, count, rate, l2) for step, count in zip(steps, counts, strict=True)]
+    start = np.ravel(json.loads(learner["learner_model_param"]["base_score"]))[0]
+    return TreeTrace(list(map(Leaves, reached, counts, means, steps)), y - start)
+
+
+def _steps_follow(tree: dict[str, Any], rate: float, l2: float) -> bool:
+    """Whether these settings lead from sibling leaves to their parent's weight.
+
+    A model that was loaded from a file reports the default settings, and constraints change the steps.
+    """
+    left, right, weight = tree["left_children"], tree["right_children"], tree["sum_hessian"] + l2
+    parents = np.flatnonzero((left >= 0) & (left[left] < 0) & (left[right] < 0))
+    sums = tree["split_conditions"] * weight / rate
+    first, second = sums[left[parents]], sums[right[parents]]
+    gaps = first + second - (tree["base_weights"] * weight)[parents]
+    return bool((np.abs(gaps) <= 1e-3 * (np.abs(first) + np.abs(second))).all())
 
 
 def _nodes(trees: list[dict[str, Any]]) -> Nodes:

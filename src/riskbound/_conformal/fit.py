@@ -17,6 +17,7 @@ from riskbound._tables.rows import Chunk
 from riskbound._training.dataset import Dataset
 from riskbound._training.held_out import Ensemble, HeldOut
 from riskbound._training.prefit import fuse_on_own_columns, is_frozen, own_copy
+from riskbound._training.recognition import refuse_training_rows
 from riskbound._training.resampling import Bootstrap, Folds
 from riskbound._training.trainer import Trainer
 from riskbound._types import Floats, MethodName, Model, Splitter, Table
@@ -73,8 +74,10 @@ class Method:
                 raise ValueError(
                     "calibrate trains nothing. Pass fitted quantile_estimators=(lower, upper), or call fit."
                 )
-            sides = (own_copy(side, "One of quantile_estimators") for side in self.quantile_estimators)
+            sides = [own_copy(side, "One of quantile_estimators") for side in self.quantile_estimators]
             models = replace(models, quantile_pair=_pair(sides, data.X))
+            for side in sides:
+                refuse_training_rows(side, data, "one of quantile_estimators")
         return self._with_scale(
             models, models.hold_out(data), lambda model: adapter_of(model).is_fitted(), rng
         )

@@ -35,6 +35,7 @@ from riskbound._training.held_out import HeldOut
 from riskbound._training.leakage import TrainingRecord
 from riskbound._training.prefit import is_frozen, own_copy, require_regressor
 from riskbound._training.process_state import preserving_process_state
+from riskbound._training.recognition import refuse_training_rows
 from riskbound._training.trainer import Trainer, as_generator
 from riskbound._types import Floats, Model, Seed, Table
 from riskbound._validation import refuse_unused
@@ -214,6 +215,7 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator, Generic[Trained
         require_labels(y)
         data = Dataset.read(self._columns_for(estimator, X), y, groups).copy()
         models, held = self._adopt(estimator, data, as_generator(self.random_state))
+        refuse_training_rows(estimator, data)
         schema = Schema.of(data.X, feature_names(estimator))
         held = held.given_as(X) if len(held.data) == len(data) else held
         return Fit(self.get_params(deep=False), schema, models, held)

@@ -53,12 +53,23 @@ def needed_columns(X: Table, models: Iterable[Model], readers: Iterable[Any]) ->
 
 
 def fuse_on_own_columns(model: Model, X: Table) -> Members:
-    names = column_names(X)
-    if names is None or (known := _known_names(model, names)) == names:
+    if (positions := _own_positions(model, X)) is None:
         return fuse([model], X)
-    positions = tuple(map(names.index, known))
     X = take_columns(X, positions)
     return OnColumns(fuse([model], X), positions, Schema.of(X))
+
+
+def own_columns(model: Model, X: Table) -> Table:
+    """X without the columns that only the options or other models read."""
+    return X if (positions := _own_positions(model, X)) is None else take_columns(X, positions)
+
+
+def _own_positions(model: Model, X: Table) -> tuple[int, ...] | None:
+    """None if the model takes X as it is."""
+    names = column_names(X)
+    if names is None or (known := _known_names(model, names)) == names:
+        return None
+    return tuple(map(names.index, known))
 
 
 def _known_names(model: Model, names: tuple[Name, ...]) -> tuple[Name, ...]:

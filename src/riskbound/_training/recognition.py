@@ -1,0 +1,205 @@
+"""Recognises the training rows of a model that was fitted elsewhere.
+
+A model keeps sums over its training rows: the rows in each leaf, or the normal equations. Independent fresh rows
+miss those sums by their sampling noise, and by more if they are shifted. A share g of the training rows has only
+1 - g of that variance. So each test is the lower tail of a chi-squared statistic.
+"""
+
+from collections.abc import Iterator
+from itertools import starmap
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import null_space
+from scipy.special import chdtr, gammaln
+
+from riskbound._adapters.registry import adapter_of
+from riskbound._adapters.traces import Leaves, LinearTrace, StoredTrace, TreeTrace
+from riskbound._tables.frames import count_rows, evenly_spaced, take_rows
+from riskbound._tables.rows import Chunk
+from riskbound._training.dataset import Dataset
+from riskbound._training.leakage import TrainingRecord
+from riskbound._training.prefit import own_columns
+from riskbound._transforms.features import Features
+from riskbound._types import Floats, Model, Table
+
+_TREE_LEVEL, _LINEAR_LEVEL, _DESIGN_LEVEL = 1e-3, 1e-4, 1e-4
+"""The chance of a false alarm that each test allows."""
+_TRAINING_NOISE = 0.5
+"""The part of the training counts' own sampling variance that is relied on. Splits are placed by those rows."""
+_ROUNDING = 1e-3
+"""A dispersion below this is an exact match."""
+_LABEL_EXCESS = 6
+"""The labels of training rows are up to this many times as dispersed as their counts."""
+_LEVELLED = 6
+"""One in this many components is levelled. More would be fitted to the rows' own noise."""
+_ADDED_PAIRS = 8
+"""Ordered pairs of rows that are taken to share every leaf, since few rows may by chance show none."""
+_PAIRED_ROWS, _COVARIANCE_ROWS, _MOST_COLUMNS = 300, 2000, 128
+
+
+def refuse_training_rows(model: Model, data: Dataset, name: str = "the estimator") -> None:
+    """Raise if the model shows that it was trained on these labelled rows. Many models cannot show it."""
+    adapter = adapter_of(model)
+    try:
+        with np.errstate(all="ignore"):
+            trace = adapter.trace(own_columns(model, data.X), data.y) if adapter.is_traceable() else None
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return  # These are the errors of a library whose layout has changed, which is no reason to refuse.
+    if isinstance(trace, TreeTrace) and _fills_leaves(trace, data.X):
+        sign = "they fill its leaves too nearly as its training rows did"
+    elif isinstance(trace, LinearTrace) and _solves_equations(trace, data.X):
+        sign = "their errors solve the equations that it was fitted by"
+    elif isinstance(trace, StoredTrace) and _repeats_stored_rows(trace, data.X):
+        sign = "it stores the same rows"
+    else:
+        return
+    raise ValueError(
+        f"These rows include ones that {name} was trained on: {sign}. The risk would come out far too low. "
+        "Calibrate on rows that the model has never seen, or call fit, which sets rows aside. If these rows "
+        "really are fresh, pass the model's predictions as arrays to assess or Calibration."
+    )
+
+
+def _fills_leaves(trace: TreeTrace, X: Table) -> bool:
+    """The counts must be too close for chance. A design can repeat them on purpose, but not its labels."""
+    trees = [tree for tree in trace.trees if np.count_nonzero(tree.counts) > 1]
+    if not trees or len(trace.y) < 3:
+        return False
+    cells = sum(int(np.count_nonzero(tree.counts)) - 1 for tree in trees)
+    dispersion = max(0.0, 1 + sum(map(_excess_pairs, trees)) / cells)
+    labelled, counts = trees[0].means is not None, trees[0].counts
+    # Training rows on a grid have no sampling noise. Without labels to tell, only the trees' own draws count.
+    noise = _TRAINING_NOISE if labelled else 1 - trace.drawn
+    # Weights of unknown scale hide how many training rows there were.
+    expected = 1 + (noise * len(trace.y) / counts.sum() if (counts % 1 == 0).all() else 0)
+    # Counts are whole numbers, so small ones match by chance. This is a continuity correction.
+    sizes = np.concatenate([tree.counts[tree.counts > 0] / tree.counts.sum() for tree in trees]) * len(
+        trace.y
+    )
+    floor = np.mean(0.25 / np.maximum(sizes, 1))
+
+    def too_small(value: float, freedom: float) -> bool:
+        return chdtr(freedom, freedom * max(value, floor) / expected) < _TREE_LEVEL
+
+    # There are no more degrees of freedom than cells, so most fresh rows leave before the costly step.
+    if not (
+        too_small(dispersion, cells) and any(starmap(too_small, _count_statistics(trees, cells, dispersion)))
+    ):
+        return False
+    if not labelled:
+        return not _is_designed(X)
+    of_labels = _label_dispersion(trees, trace.y)
+    # Boosting fits its leaves to the noise, which lifts fresh labels well above 1. Deep trees leave them near 1.
+    limit = min(0.9 if trees[0].steps is None else 1.0, _LABEL_EXCESS * dispersion)
+    return of_labels < _ROUNDING or (of_labels < limit and not _is_designed(X))
+
+
+def _excess_pairs(tree: Leaves) -> float:
+    """Pearson's statistic less its degrees of freedom, from the pairs of distinct rows that share a leaf.
+
+    By the Cauchy-Schwarz inequality its mean is at least 0 for independent rows of any distribution.
+    """
+    filled = tree.counts > 0
+    given, trained = np.bincount(tree.reached, minlength=len(filled))[filled], tree.counts[filled]
+    rows = max(1, given.sum())
+    return (given * (given - 1) / trained).sum() * trained.sum() / rows - (rows - 1)
+
+
+def _count_statistics(trees: list[Leaves], cells: int, dispersion: float) -> Iterator[tuple[float, float]]:
+    """The dispersion with its degrees of freedom, first as it is and then with its largest components levelled.
+
+    Trees repeat their first splits, which drown the evidence of the others.
+    """
+    size = len(trees[0].reached)
+    centre = np.sqrt(np.concatenate([tree.counts / tree.counts.sum() for tree in trees]))
+    starts = np.cumsum([0, *(len(tree.counts) for tree in trees[:-1])])
+    places = (np.column_stack([tree.reached for tree in trees]) + starts).ravel()
+    values = 1 / np.where(centre > 0, centre, np.inf)[places]
+    scores = sparse.csr_array((values, places, np.arange(size + 1) * len(trees)), (size, len(centre)))
+    rows = evenly_spaced(size, _PAIRED_ROWS)
+    sample = scores[rows]
+    along = sample @ centre
+    products = (sample @ sample.T).toarray() - along - along[:, None] + len(trees)
+    yield dispersion, min(cells, _degrees_of_freedom(products / cells))
+
+    spectrum, vectors = (part[..., ::-1] for part in np.linalg.eigh(products))
+    top = min(np.count_nonzero(spectrum > 1e-8 * cells) // _LEVELLED, 2 * (len(trees) - 1))
+    mix = vectors[:, :top] * np.sqrt(spectrum[:top] - spectrum[top]) / spectrum[:top]
+    axes = sample.T @ mix - np.outer(centre, mix.sum(axis=0))
+    removed = scores @ axes - centre @ axes
+    if top and (variance := cells - (removed**2).sum() / size) > 0:
+        remaining = cells * dispersion - (removed.sum(axis=0) ** 2).sum() / size
+        freedom = _degrees_of_freedom((products - removed[rows] @ removed[rows].T) / variance)
+        if remaining > 0:
+            yield remaining / variance, min(cells, freedom)
+
+
+def _degrees_of_freedom(products: Floats) -> float:
+    """Satterthwaite's, from the inner products of rows that have a mean square of 1."""
+    between_rows = (products**2).sum() - (np.diag(products) ** 2).sum()
+    return len(products) * (len(products) - 1) / (between_rows + _ADDED_PAIRS)
+
+
+def _label_dispersion(trees: list[Leaves], labels: Floats) -> float:
+    """The mean over leaves of (Σ e)² / Σ e², for errors e about the leaf's mean. Fresh noise makes it 1 or more."""
+    ratios, rounding = [], (_ROUNDING * labels.std()) ** 2 or 1.0
+    for tree in trees:
+        assert tree.means is not None
+        errors = labels - tree.means[tree.reached]
+        sums, squares = np.bincount(tree.reached, errors), np.bincount(tree.reached, errors**2)
+        ratios.append((sums**2 / (squares + rounding))[np.bincount(tree.reached) > 0])
+        if tree.steps is not None:
+            labels = labels - tree.steps[tree.reached]
+    return float(np.concatenate(ratios).mean())
+
+
+def _solves_equations(trace: LinearTrace, X: Table) -> bool:
+    """A score test of the equations that remain once the penalty, whose strength is not known, is taken out."""
+    rows, columns = evenly_spaced(len(trace.errors), _COVARIANCE_ROWS), trace.columns[:_MOST_COLUMNS]
+    sample, sums = trace.X[rows][:, columns], (trace.X.T @ trace.errors)[columns]
+    sample = (sample.toarray() if sparse.issparse(sample) else sample).astype(np.float64)
+    # Standardising changes no statistic, and keeps the covariance well conditioned.
+    centre = sample.mean(axis=0) * trace.intercept
+    scale = np.where(np.ptp(sample, axis=0) > 0, sample.std(axis=0), np.inf)
+    basis = null_space(trace.gradients[columns].T / scale) / scale[:, None]
+    sample, sums = (sample - centre) @ basis, (sums - centre * trace.errors.sum()) @ basis
+    if trace.intercept:
+        sample, sums = np.column_stack([sample, np.ones(len(rows))]), np.append(sums, trace.errors.sum())
+    scores = sample * trace.errors[rows, None]
+    variances, axes = np.linalg.eigh(scores.T @ scores * (len(trace.errors) / len(rows)))
+    kept = variances > 1e-10 * variances.max(initial=0)
+    if not (kept.any() and len(columns)):
+        return False
+    statistic = np.sum((sums @ axes[:, kept]) ** 2 / variances[kept])
+    return chdtr(kept.sum(), statistic) < _LINEAR_LEVEL and (statistic < _ROUNDING**2 or not _is_designed(X))
+
+
+def _repeats_stored_rows(trace: StoredTrace, X: Table) -> bool:
+    labelled = trace.stored_y is not None
+    if not (size := count_rows(trace.stored_X)):
+        return False
+    record = TrainingRecord(
+        Dataset(trace.stored_X, np.zeros(size) if trace.stored_y is None else trace.stored_y)
+    )
+    try:
+        record.require_fresh(Dataset(trace.X, trace.y, labelled=labelled))
+    except ValueError:
+        # A design repeats the training features on purpose, and labels of few values then repeat by chance.
+        return (labelled and len(np.unique(trace.y)) > len(trace.y) / 2) or not _is_designed(X)
+    return False
+
+
+def _is_designed(X: Table) -> bool:
+    """Whether the rows lie on a grid: levels are used too equally for chance, or all columns are evenly spaced."""
+    features = Features.learn(take_rows(X, evenly_spaced(count_rows(X), _COVARIANCE_ROWS)))
+    log_chance, spaced = 0.0, True
+    for column in Chunk(X).stream_one(_COVARIANCE_ROWS, features).T:
+        levels, counts = np.unique(column[np.isfinite(column)], return_counts=True)
+        if len(levels) < 2:
+            continue
+        balanced, rows, gaps = np.ptp(counts) <= 1, counts.sum(), np.diff(levels)
+        spaced &= bool(balanced and np.ptp(gaps) < 0.01 * gaps.mean())
+        if balanced and counts.min() > 1:
+            log_chance += gammaln(rows + 1) - gammaln(counts + 1).sum() - rows * np.log(len(levels))
+    return spaced or log_chance < np.log(_DESIGN_LEVEL)
