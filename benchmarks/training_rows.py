@@ -95,9 +95,9 @@ def cases(X, y, training, fresh, rng):
     yield "quarter", rng.choice(training, len(training) // 4, replace=False)
     yield "table", np.arange(len(y))
     yield "fresh", fresh
-    for size in (5, 10, 20, len(fresh) // 2):
-        yield "few", rng.choice(fresh, size, replace=False)
-    for values in (y, X[:, rng.integers(X.shape[1])]):
+    for size in (5, 10, 20, *rng.integers(20, len(fresh), 9)):
+        yield "part", rng.choice(fresh, size, replace=False)
+    for values in (y, -y, *X.T[rng.integers(X.shape[1], size=6)]):
         ranks = pd.Series(values[fresh]).rank(pct=True).to_numpy()
         yield "shifted", rng.choice(fresh, len(fresh) // 2, replace=False, p=ranks / ranks.sum())
 
@@ -150,7 +150,7 @@ def main():
     for by in (results.half, (results.rows >= 750).rename("750 training rows or more")):
         print(results.groupby([by, "case"], sort=False).refused.agg(["sum", "size", "mean"]), end="\n\n")
     print("Fresh rows that were refused:")
-    print(results[results.refused & results.case.isin(["fresh", "few", "shifted"])].to_string())
+    print(results[results.refused & results.case.isin(["fresh", "part", "shifted"])].to_string())
 
 
 if __name__ == "__main__":

@@ -153,7 +153,7 @@ def test_false_alarms_are_rare(model):
 def test_designed_grids_calibrate(name):
     rng, X = np.random.default_rng(0), grid(8)
     model = clone(MODELS[name]).fit(X, labels(X, rng, 0.1))
-    for rows in (X, np.vstack([X, X]), grid(6), rng.uniform(-2.28, 2.28, (500, 3))):
+    for rows in (X, np.vstack([X, X]), rng.permutation(X)[:128], grid(6), rng.uniform(-2.28, 2.28, (500, 3))):
         assert not is_refused(model, rows, labels(rows, rng, 0.1))
 
 
@@ -163,11 +163,11 @@ def test_the_same_cases_measured_again_calibrate(name):
     assert not is_refused(clone(MODELS[name]).fit(X, y), X, labels(X, np.random.default_rng(1)))
 
 
-@pytest.mark.parametrize("name", [*DETAILED, "ridge"])
+@pytest.mark.parametrize("name", [*(name for name in DETAILED if name != "forest"), "ridge"])
 def test_training_rows_on_a_grid_are_refused_if_their_labels_match_exactly(name):
     X = grid(8)
     y = labels(X, np.random.default_rng(0))
-    assert is_refused(clone(MODELS[name]).fit(X, y), X, y) == (name != "forest")
+    assert is_refused(clone(MODELS[name]).fit(X, y), X, y)
 
 
 @pytest.mark.parametrize("name", [*DETAILED, "svr"])
@@ -239,6 +239,15 @@ def test_other_kinds_of_table(convert, model):
     X, y = sample(400)
     training = convert(X[:200]), y[:200]
     assert_tells_apart(clone(model).fit(*training), training, (convert(X[200:]), y[200:]))
+
+
+@pytest.mark.parametrize("model", [variant(XGBOOST, n_estimators=3), Ridge()])
+def test_more_rows_than_are_sampled(model):
+    X, y = sample(240_000)
+    model = clone(model).fit(X[:180_000], y[:180_000])
+    assert is_refused(model, X[:180_000], y[:180_000])
+    order = 180_000 + np.argsort(X[180_000:, 0])
+    assert not is_refused(model, X[order], y[order])
 
 
 def test_ridge_with_more_columns_than_rows():

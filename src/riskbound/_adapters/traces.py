@@ -56,7 +56,7 @@ Trace: TypeAlias = TreeTrace | LinearTrace | StoredTrace
 
 
 def trees_to_read(rows: int) -> int:
-    """A sample of the rows would lose the exact counts, so the cost is bounded by reading fewer trees."""
+    """The more rows there are, the fewer trees are read, which bounds the cost."""
     return min(_MOST_TREES, max(_FEWEST_TREES, _MOST_VISITS // rows))
 
 

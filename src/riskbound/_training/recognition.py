@@ -14,8 +14,8 @@ from scipy.linalg import null_space
 from scipy.special import chdtr, gammaln
 
 from riskbound._adapters.registry import adapter_of
-from riskbound._adapters.traces import Leaves, LinearTrace, StoredTrace, TreeTrace
-from riskbound._tables.frames import count_rows, evenly_spaced, take_rows
+from riskbound._adapters.traces import Leaves, LinearTrace, StoredTrace, Trace, TreeTrace
+from riskbound._tables.frames import count_rows, evenly_spaced, sample_of, take_rows
 from riskbound._tables.rows import Chunk
 from riskbound._training.dataset import Dataset
 from riskbound._training.leakage import TrainingRecord
@@ -27,23 +27,22 @@ _TREE_LEVEL, _LINEAR_LEVEL, _DESIGN_LEVEL = 1e-3, 1e-4, 1e-4
 """The chance of a false alarm that each test allows."""
 _TRAINING_NOISE = 0.5
 """The part of the training counts' own sampling variance that is relied on. Splits are placed by those rows."""
-_ROUNDING = 1e-3
-"""A dispersion below this is an exact match."""
+_EXACT, _NEARLY_EXACT = 1e-6, 1e-3
+"""Dispersions that only rounding explains: on any rows, and on rows that are not a design."""
 _LABEL_EXCESS = 6
 """The labels of training rows are up to this many times as dispersed as their counts."""
 _LEVELLED = 6
 """One in this many components is levelled. More would be fitted to the rows' own noise."""
 _ADDED_PAIRS = 8
 """Ordered pairs of rows that are taken to share every leaf, since few rows may by chance show none."""
-_PAIRED_ROWS, _COVARIANCE_ROWS, _MOST_COLUMNS = 300, 2000, 128
+_MOST_ROWS, _PAIRED_ROWS, _COVARIANCE_ROWS, _MOST_COLUMNS = 50_000, 300, 2000, 128
 
 
 def refuse_training_rows(model: Model, data: Dataset, name: str = "the estimator") -> None:
     """Raise if the model shows that it was trained on these labelled rows. Many models cannot show it."""
-    adapter = adapter_of(model)
     try:
         with np.errstate(all="ignore"):
-            trace = adapter.trace(own_columns(model, data.X), data.y) if adapter.is_traceable() else None
+            trace = _trace(model, data)
     except (AttributeError, LookupError, TypeError, ValueError):
         return  # These are the errors of a library whose layout has changed, which is no reason to refuse.
     if isinstance(trace, TreeTrace) and _fills_leaves(trace, data.X):
@@ -59,6 +58,24 @@ def refuse_training_rows(model: Model, data: Dataset, name: str = "the estimator
         "Calibrate on rows that the model has never seen, or call fit, which sets rows aside. If these rows "
         "really are fresh, pass the model's predictions as arrays to assess or Calibration."
     )
+
+
+def _trace(model: Model, data: Dataset) -> Trace | None:
+    """Of many rows, trees are shown a sample, which is enough for those that overfit much."""
+    if not (adapter := adapter_of(model)).is_traceable():
+        return None
+    X = own_columns(model, data.X)
+    if len(data) > _MOST_ROWS:
+        rows = sample_of(len(data), _MOST_ROWS, np.random.default_rng(0))
+        trace = adapter.trace(take_rows(X, rows), data.y[rows])
+        if trace is None or (isinstance(trace, TreeTrace) and not _may_be_whole(trace, len(data))):
+            return trace
+    return adapter.trace(X, data.y)
+
+
+def _may_be_whole(trace: TreeTrace, rows: int) -> bool:
+    """Whether so many rows could be the training set, or the table that it was cut from."""
+    return bool(trace.trees) and 0.9 < rows * trace.drawn / trace.trees[0].counts.sum() < 2
 
 
 def _fills_leaves(trace: TreeTrace, X: Table) -> bool:
@@ -92,7 +109,7 @@ def _fills_leaves(trace: TreeTrace, X: Table) -> bool:
     of_labels = _label_dispersion(trees, trace.y)
     # Boosting fits its leaves to the noise, which lifts fresh labels well above 1. Deep trees leave them near 1.
     limit = min(0.9 if trees[0].steps is None else 1.0, _LABEL_EXCESS * dispersion)
-    return of_labels < _ROUNDING or (of_labels < limit and not _is_designed(X))
+    return of_labels < _EXACT or (of_labels < max(limit, _NEARLY_EXACT) and not _is_designed(X))
 
 
 def _excess_pairs(tree: Leaves) -> float:
@@ -143,7 +160,8 @@ def _degrees_of_freedom(products: Floats) -> float:
 
 def _label_dispersion(trees: list[Leaves], labels: Floats) -> float:
     """The mean over leaves of (Σ e)² / Σ e², for errors e about the leaf's mean. Fresh noise makes it 1 or more."""
-    ratios, rounding = [], (_ROUNDING * labels.std()) ** 2 or 1.0
+    # Boosters add their steps up in float32.
+    ratios, rounding = [], ((1e-5 if trees[0].steps is None else 1e-3) * labels.std()) ** 2 or 1.0
     for tree in trees:
         assert tree.means is not None
         errors = labels - tree.means[tree.reached]
@@ -172,7 +190,7 @@ def _solves_equations(trace: LinearTrace, X: Table) -> bool:
     if not (kept.any() and len(columns)):
         return False
     statistic = np.sum((sums @ axes[:, kept]) ** 2 / variances[kept])
-    return chdtr(kept.sum(), statistic) < _LINEAR_LEVEL and (statistic < _ROUNDING**2 or not _is_designed(X))
+    return chdtr(kept.sum(), statistic) < _LINEAR_LEVEL and (statistic < _EXACT or not _is_designed(X))
 
 
 def _repeats_stored_rows(trace: StoredTrace, X: Table) -> bool:
@@ -191,15 +209,20 @@ def _repeats_stored_rows(trace: StoredTrace, X: Table) -> bool:
 
 
 def _is_designed(X: Table) -> bool:
-    """Whether the rows lie on a grid: levels are used too equally for chance, or all columns are evenly spaced."""
+    """Whether the rows look chosen, not drawn: evenly spaced, too balanced, or too free of repeats for chance."""
     features = Features.learn(take_rows(X, evenly_spaced(count_rows(X), _COVARIANCE_ROWS)))
-    log_chance, spaced = 0.0, True
-    for column in Chunk(X).stream_one(_COVARIANCE_ROWS, features).T:
+    matrix = Chunk(X).stream_one(_COVARIANCE_ROWS, features)
+    pairs = len(matrix) * (len(matrix) - 1) / 2
+    log_chance, repeats, spaced = 0.0, pairs, True
+    for column in matrix.T:
         levels, counts = np.unique(column[np.isfinite(column)], return_counts=True)
         if len(levels) < 2:
             continue
         balanced, rows, gaps = np.ptp(counts) <= 1, counts.sum(), np.diff(levels)
         spaced &= bool(balanced and np.ptp(gaps) < 0.01 * gaps.mean())
+        repeats *= (counts * (counts - 1) / 2).sum() / pairs
         if balanced and counts.min() > 1:
             log_chance += gammaln(rows + 1) - gammaln(counts + 1).sum() - rows * np.log(len(levels))
+    if repeats > 1 and len(np.unique(matrix, axis=0)) == len(matrix):
+        log_chance -= repeats  # Independent draws would repeat a Poisson number of rows with this mean.
     return spaced or log_chance < np.log(_DESIGN_LEVEL)
