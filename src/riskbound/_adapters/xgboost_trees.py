@@ -88,12 +88,14 @@ def xgboost_trace(booster: LibraryModel, apply: Callable[[int], np.ndarray], y: 
     if rounds == 0:
         return None
     learner = decode(bytes(booster[:rounds].save_raw("ubj")))["learner"]
-    trees = learner["gradient_booster"].get("gbtree", learner["gradient_booster"])["model"]["trees"][:most]
+    saved = learner["gradient_booster"]
+    forest = saved.get("gbtree", saved)["model"]
+    trees, drops_out = forest["trees"][:most], "weight_drop" in {*saved, *forest}
     reached = apply(rounds).reshape(len(y), -1).T[:most].astype(np.intp, order="C")
     counts = [np.where(tree["left_children"] < 0, tree["sum_hessian"].astype(float), 0) for tree in trees]
     settings = tree_config["tree_train_param"]
     drawn, rate, l2 = (float(settings[name]) for name in ("subsample", "eta", "lambda"))
-    plain = objective == "reg:squarederror" and drawn == per_round == 1 and booster_config["name"] == "gbtree"
+    plain = objective == "reg:squarederror" and drawn == per_round == 1 and not drops_out
     if not (plain and _steps_follow(trees[0], rate, l2) and _steps_follow(trees[-1], rate, l2)):
         return TreeTrace(list(map(Leaves, reached, counts)), y, drawn)
     steps = [tree["split_conditions"].astype(float) for tree in trees]
