@@ -103,8 +103,9 @@ def test_a_fitted_model_reads_columns_by_its_own_names(name):
 def test_made_up_feature_names_are_none(name):
     X, y = named()
     assert feature_names(PREFIT[name](X, y)[0])[1:] == ("age", "noise")
-    model, predict = PREFIT[name](X.to_numpy(), y)
+    model, predict = PREFIT[name](X[:200].to_numpy(), y[:200])
     assert feature_names(model) is None
+    X, y = X[200:], y[200:]
     assert_allclose(
         rb.ConformalRegressor(model).calibrate(X, y).predict(X), predict(X.to_numpy()), rtol=1e-12
     )
@@ -114,12 +115,13 @@ def test_made_up_feature_names_are_none(name):
 def test_boosters_take_categories_and_arrays(train):
     X, y = houses(300)
     X = X.astype({"town": "category"})
-    booster, predict = train(X, y)
-    model = rb.ConformalRegressor(booster).calibrate(X, y)
+    booster, predict = train(X[:200], y[:200])
+    model = rb.ConformalRegressor(booster).calibrate(X[200:], y[200:])
     assert_array_equal(model.predict(X), predict(X))
     assert model.compile().predict_one(X.iloc[1].to_dict())["prediction"] == predict(X)[1]
     X, y = named()
-    booster, predict = train(X, y)
+    booster, predict = train(X[:200], y[:200])
+    X, y = X[200:], y[200:]
     assert_array_equal(
         rb.ConformalRegressor(booster).calibrate(X.to_numpy(), y).predict(X.to_numpy()), predict(X)
     )
@@ -202,6 +204,7 @@ def test_a_booster_that_still_shows_its_offset_is_refused():
     with pytest.raises(ValueError, match="trained with an offset"):
         rb.ConformalRegressor(train(X[:, 0].copy())).calibrate(X, y)
     continued = train(init_model=train())
+    X, y = noisy_line(200, seed=1)
     assert_array_equal(rb.ConformalRegressor(continued).calibrate(X, y).predict(X), continued.predict(X))
 
 

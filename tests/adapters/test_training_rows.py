@@ -37,7 +37,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
-from xgboost import XGBRegressor, XGBRFRegressor
+from xgboost import XGBRegressor
 
 import riskbound as rb
 from benchmarks.training_rows import is_refused, variant
@@ -69,7 +69,7 @@ MODELS = DETAILED | {
     "xgboost poisson": variant(XGBOOST, objective="count:poisson"),
     "xgboost penalised": variant(XGBOOST, reg_alpha=2, reg_lambda=5),
     "xgboost dart": variant(XGBOOST, booster="dart", rate_drop=0.2, n_estimators=10),
-    "xgboost forest": XGBRFRegressor(n_estimators=20, n_jobs=1),
+    "xgboost forest": variant(XGBOOST, n_estimators=1, num_parallel_tree=20, subsample=0.8),
     "lightgbm subsampled": variant(LIGHTGBM, subsample=0.7, subsample_freq=1),
     "lightgbm penalised": variant(LIGHTGBM, reg_lambda=5),
     "lightgbm quantile": variant(LIGHTGBM, objective="quantile"),
@@ -113,6 +113,7 @@ def assert_tells_apart(model, training, fresh):
     rb.ConformalRegressor(model).calibrate(*fresh)
 
 
+@pytest.mark.filterwarnings("ignore:.*`booster=dart` is deprecated")
 @pytest.mark.parametrize("name", MODELS)
 def test_shuffled_training_rows_are_refused_and_fresh_ones_are_not(name):
     X, y = sample(600)

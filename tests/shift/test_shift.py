@@ -198,7 +198,7 @@ def test_labels_near_a_billion_change_nothing():
 
 def test_sparse_and_object_arrays_agree_with_dense_ones():
     (X, y), target = noisy_line(400), shifted(400, 0.7)[0]
-    fitted = Ridge().fit(X, y)
+    fitted = Ridge().fit(*noisy_line(400, seed=7))
     dense, *others = (
         rb.InvCP(fitted, BAND).calibrate(form(X), y).assess(form(target)).risk
         for form in (np.asarray, sparse.csr_array, lambda X: X.astype(object))
