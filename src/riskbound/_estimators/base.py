@@ -35,6 +35,7 @@ from riskbound._training.held_out import HeldOut
 from riskbound._training.leakage import TrainingRecord
 from riskbound._training.prefit import is_frozen, own_copy, require_regressor
 from riskbound._training.process_state import preserving_process_state
+from riskbound._training.recognition import refuse_training_rows
 from riskbound._training.trainer import Trainer, as_generator
 from riskbound._types import Floats, Model, Seed, Table
 from riskbound._validation import refuse_unused
@@ -307,6 +308,7 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator, Generic[Trained
         require_labels(y)
         data = Dataset.read(self._columns_for(estimator, X), y, groups, self.assume_independent).copy()
         models, held = self._adopt(estimator, data, as_generator(self.random_state))
+        refuse_training_rows(estimator, data)
         schema = Schema.of(data.X, feature_names(estimator))
         held = held.given_as(X) if len(held.data) == len(data) else held
         held = replace(held, data=replace(held.data, order=None))  # the model saw no neighbour of these rows
