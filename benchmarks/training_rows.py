@@ -104,7 +104,7 @@ def cases(X, y, training, fresh, rng):
 
 def is_refused(model, X, y):
     try:
-        refuse_training_rows(model, Dataset.read(X, y, None))
+        refuse_training_rows(model, Dataset.read(X, y, None, assume_independent=True))
     except ValueError:
         return True
     return False

@@ -137,10 +137,10 @@ def rare_huge_groups(rng, folder):
 def cases(folder):
     """For each kind of data and method, a function of a generator, and whether the checks can be switched off."""
     unstable = {"tree": DecisionTreeRegressor(), "XGBoost": XGBRegressor(n_estimators=30, n_jobs=1)}
-    kinds = {"stationary series": (series, 0.2)}
+    kinds = {"stationary series": (series, 0.11)}
     if folder:
         kinds |= {
-            name: (partial(wines, name), risk) for name, risk in (("wine_white", 0.2), ("wine_red", 0.2))
+            name: (partial(wines, name), risk) for name, risk in (("wine_white", 0.27), ("wine_red", 0.27))
         }
         kinds |= {f"{name}, later rows": (partial(later_rows, name), 0.1) for name in ("bikes", "sulfur")}
     for method in ("split", "cv+", "bootstrap"):

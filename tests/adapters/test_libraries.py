@@ -276,7 +276,8 @@ def test_catboost_with_every_method_and_score(method, score):
     model = rb.ConformalRegressor(estimator, method=method, conformity_score=score, n_jobs=2, random_state=0)
     lower, upper = model.fit(X, y).predict_interval(X, confidence_level=0.7).T
     assert 0.5 < np.mean((lower <= y) & (y <= upper)) < 1
-    assert_array_equal(model.predict(X), model.estimator_.predict(X))
+    members = model.estimators_ if method == "bootstrap" else [model.estimator_]
+    assert_allclose(model.predict(X), np.mean([member.predict(X) for member in members], axis=0))
     assert estimator.get_params() == cat(cat_features=["town", "kind"]).get_params()
 
 
@@ -420,6 +421,7 @@ def test_overlapping_fits_leave_the_process_as_it_was():
         assert (warnings.filters, blas_threads()) == before
 
 
+@pytest.mark.filterwarnings("ignore:`sklearn.utils.parallel.delayed`")  # its own filters race under threads
 def test_many_fits_from_several_threads():
     X, y = noisy_line(200)
 

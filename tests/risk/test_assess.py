@@ -23,7 +23,7 @@ def report_of(misses, n, **options):
     [
         (60, 365, {}, 0.166667, 0.199675),
         (0, 59, {}, 0.016667, 0.049508),
-        (1, 5, {"weights": [2, 1, 1, 3, 3], "target_weights": [1, 4] * 500}, 0.350649, 0.787181),
+        (1, 5, {"weights": [2, 1, 1, 3, 3], "target_weights": [1, 4] * 500}, 0.350649, 0.778628),
     ],
 )
 def test_worked_values(misses, n, options, risk, upper):
@@ -72,7 +72,7 @@ def test_the_grouped_bound_matches_its_definition(rng, n_groups):
     )
     assert report.effective_n <= report.n_groups <= n_groups
     assert (report.exact, report.largest_group) == (True, sizes.max())
-    assert f"groups of at most {sizes.max()} rows" in " ".join(str(report).split())
+    assert f"no group has more than {sizes.max()} rows" in " ".join(str(report).split())
 
 
 def test_the_weighted_bound_matches_its_definition_with_the_heaviest_target_row_as_its_cap(rng):

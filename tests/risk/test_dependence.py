@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 import riskbound as rb
-from riskbound._stats.dependence import Dependence, neighbours_are_alike
+from riskbound._stats.dependence import Dependence
 from tests.samples import Witness, economical, noisy_line
 
 ordered = pytest.mark.filterwarnings("ignore:Neighbouring rows")
@@ -30,7 +30,9 @@ def words(report):
 def test_the_autocorrelation_time_of_a_known_series(rng, size):
     y, no_floor = series(rng, size), np.full(size, -np.inf)
     of_ranks = 1 + 2 * np.sum(6 / np.pi * np.arcsin(0.9 ** np.arange(1, 200) / 2))
-    assert Dependence.of(y, 0 * y, no_floor, 0 * y).time == pytest.approx(of_ranks, rel=20 / np.sqrt(size))
+    assert Dependence.of(y, 0 * y, no_floor, 0 * y).time == pytest.approx(
+        of_ranks, rel=0.25 if size < 10_000 else 0.1
+    )
 
 
 def test_the_bound_holds_on_a_series_and_does_not_if_independence_is_assumed(rng):
@@ -79,7 +81,7 @@ def test_sorting_independent_rows_does_not_move_the_bound(rng, key, sign, size):
         rb.assess(y[order], y_pred[order], 2.0).upper
         == rb.assess(y, y_pred, 2.0, assume_independent=True).upper
     )
-    assert not neighbours_are_alike(np.sort(y).round())
+    assert not rb.InvCP(Ridge(), 2.0).fit(y_pred[order, None], np.sort(y).round()).assess().ordered
 
 
 def test_a_trends_sorted_predictions_do_not_hide_its_dependence(rng):
@@ -139,6 +141,7 @@ def test_a_splitter_that_parts_neighbours_is_refused(rng):
 
 
 @ordered
+@pytest.mark.filterwarnings("ignore::riskbound.NothingCertifiedWarning")
 def test_intervals_and_certificates_hold_on_a_series_that_neighbours_would_predict(rng):
     covered, assumed, false, accepted = [], [], [], []
     for _ in range(40):
@@ -260,3 +263,81 @@ def test_the_cap_on_groups_is_the_largest_seen_in_training_too(rng):
     report = model.assess()
     assert (report.largest_group, report.exact) == (200, True)
     assert report.upper > 0.8
+
+
+def held_share(reports, truth):
+    return np.mean([report.upper >= truth for report in reports])
+
+
+def test_rising_labels_do_not_hide_dependent_errors(rng):
+    y = np.cumsum(rng.uniform(1, 2, 2000))
+    assert rb.assess(y, y - 3 * series(rng, 2000), 4.5).autocorrelation_time > 4
+
+
+def test_the_bound_holds_on_interleaved_series_and_spares_those_that_only_differ_in_scale(rng):
+    scales = np.array([0.5, 1, 1, 2, 3])
+    panels = [
+        (np.column_stack([series(rng, 600, 0.95) for _ in scales]) * scales).ravel() for _ in range(100)
+    ]
+    assert held_share([rb.assess(y, 0 * y, 1.5) for y in panels], np.mean(2 * ndtr(-1.5 / scales))) >= 0.92
+    plain = (rng.normal(size=(100, 600, 5)) * scales[[0, 4, 1, 3, 2]]).reshape(100, -1)
+    assert np.mean([rb.assess(y, 0 * y, 1.5).exact for y in plain]) >= 0.96
+
+
+def test_summaries_notice_a_shock_that_each_partition_shares(rng):
+    def reports(shock):
+        months = shock * rng.normal(size=(100, 30, 1)) + rng.normal(size=(100, 30, 50))
+        return [sum(rb.summarize(day, 0 * day, 2.0) for day in month).report() for month in months]
+
+    assert held_share(reports(1.0), 2 * ndtr(-np.sqrt(2))) >= 0.85
+    assert np.mean([report.exact for report in reports(0.0)]) >= 0.97
+
+
+def test_a_short_segment_of_a_series_inherits_its_dependence(rng):
+    y = series(rng, 1000, 0.95)
+    segment = rb.assess(y, 0 * y, 1.0, by=np.arange(1000) < 18).segments[True]
+    assert not segment.exact
+    assert segment.effective_n < 4
+
+
+def test_a_segments_cap_is_a_whole_group(rng):
+    y, options = rng.normal(size=5000), {"groups": np.arange(5000) // 50, "by": np.arange(5000) % 50 == 0}
+    for report in (rb.assess(y, 0 * y, 2.0, **options), rb.summarize(y, 0 * y, 2.0, **options).report()):
+        assert report.segments[True].largest_group == 50
+        assert report.segments[True].upper > 0.5
+
+
+@ordered
+@pytest.mark.parametrize("kind", ["strong feature", "cumulative", "interleaved"])
+def test_fit_finds_order_that_neighbouring_labels_do_not_show(kind, rng):
+    X = pd.DataFrame({"x": rng.normal(size=2000)})
+    y = {
+        "strong feature": 9 * X["x"].to_numpy() + series(rng, 2000, 0.99),
+        "cumulative": np.cumsum(rng.uniform(size=2000)),
+        "interleaved": np.column_stack([series(rng, 400) for _ in range(5)]).ravel(),
+    }[kind]
+    X = X.set_axis(pd.date_range("2020", periods=2000)) if kind == "cumulative" else X
+    model = rb.InvCP(Ridge(), 1.0).fit(X, y)
+    assert model.assess().ordered
+    assert repr(model.risk_curve([1.0])).endswith("approximate.")
+
+
+def test_adjacent_copies_are_no_order_and_copies_across_groups_are_refused():
+    X, y = (np.repeat(values, 3, axis=0) for values in noisy_line(300))
+    report = rb.InvCP(Ridge(), 1.0, random_state=0).fit(X, y).assess()
+    assert (report.ordered, report.repeats) == (False, 150)
+    assert rb.InvCP(Ridge(), 1.0).fit(X, y, groups=np.arange(900) // 6).assess().exact
+    with pytest.raises(ValueError, match="600 rows copy a row of another group"):
+        rb.InvCP(Ridge(), 1.0).fit(X, y, groups=np.arange(900) % 100)
+
+
+def test_copies_among_a_fitted_models_calibration_rows_warn():
+    model = rb.InvCP(Ridge().fit(*with_copies(100, seed=1)), 2.0)
+    with pytest.warns(UserWarning, match="may copy the model's training rows") as caught:
+        model.calibrate(*with_copies(300))
+    assert caught[0].filename == __file__
+
+
+def test_a_certificate_states_its_cap_on_groups():
+    gate = economical(rb.SelectiveRegressor(Ridge(), tolerance=3.0, max_risk=0.3, random_state=0))
+    assert "more than 3 rows" in repr(gate.fit(*noisy_line(600), groups=np.arange(600) // 3).certificate_)

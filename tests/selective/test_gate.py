@@ -141,7 +141,8 @@ def test_when_nothing_is_certified_nothing_is_accepted_and_the_alternative_works
         gate.fit(X, y)
     assert not gate.select(X).accepted.any()
     alternative = gate.certificate_.alternative
-    assert gate.set_params(max_risk=alternative.max_risk).certificate_ == alternative
+    assert gate.set_params(max_risk=alternative.max_risk).threshold_ == alternative.threshold
+    assert "confirm it on new ones" in repr(alternative)
     assert gate.select(X).accepted.any()
 
 

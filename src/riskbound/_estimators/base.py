@@ -44,9 +44,14 @@ Trained = TypeVar("Trained", Models, Selector)
 Calibrated = TypeVar("Calibrated")
 
 _ORDERED = (
-    "Neighbouring rows have similar labels, so whole stretches of rows are held out, and bounds are approximate. Pass "
-    "shuffle=False if the rows are in time order, groups if they come in sets, or assume_independent=True if their "
-    "order means nothing."
+    "Neighbouring rows are alike, so whole stretches of rows are held out, and bounds are approximate. If the rows "
+    "are in time order, pass shuffle=False, with a method that sets rows aside or makes folds. Pass groups if they "
+    "come in sets, or assume_independent=True if their order means nothing."
+)
+_COPIED = (
+    "Some calibration rows copy each other, so others may copy the model's training rows, which cannot be seen here "
+    "and would make the risk too low. Drop the copies before splitting the table, or call fit, which keeps them on one "
+    "side. If the model saw none of them, pass groups or assume_independent=True."
 )
 _NOT_FITTED = "This %(name)s is not fitted yet. Call fit, or calibrate for a fitted model."
 
@@ -297,7 +302,7 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator, Generic[Trained
                     )
             self._check_params(trains=not fit.adopted)
             data = Dataset.read(self._match(X).table, y, groups, self.assume_independent).copy()
-            data = replace(data if fit.record is None else fit.record.fresh(data), order=None)
+            data = data if fit.record is None else fit.record.fresh(data)
             schema = Schema.of(data.X) if fit.schema.names is None and column_names(data.X) else fit.schema
             held = fit.models.hold_out(data).given_as(X)
             return self._install(replace(fit, params=self.get_params(deep=False), schema=schema, held=held))
@@ -309,6 +314,8 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator, Generic[Trained
         data = Dataset.read(self._columns_for(estimator, X), y, groups, self.assume_independent).copy()
         models, held = self._adopt(estimator, data, as_generator(self.random_state))
         refuse_training_rows(estimator, data)
+        if data.twins is not None:
+            warnings.warn(_COPIED, UserWarning, stacklevel=4)
         schema = Schema.of(data.X, feature_names(estimator))
         held = held.given_as(X) if len(held.data) == len(data) else held
         held = replace(held, data=replace(held.data, order=None))  # the model saw no neighbour of these rows
@@ -361,7 +368,7 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator, Generic[Trained
         require_aligned(
             X=X, y=y, **{name: value for name, value in fit_params.items() if name.endswith("sample_weight")}
         )
-        data = Dataset.read(as_table(X), y, groups, self.assume_independent)
+        data = Dataset.read(as_table(X), y, groups, self.assume_independent).with_order()
         if data.order is not None and self.shuffle:
             warnings.warn(_ORDERED, UserWarning, stacklevel=3)
         if np.asarray(y).ndim == 2:

@@ -136,7 +136,7 @@ class InvCP(ConformalRegressor):
         X : table of shape (n_target, n_features), optional
             Unlabelled rows from the population to assess. Their weights come from `likelihood_ratio` if that
             is set, and are otherwise estimated. By default the population is that of the calibration rows, or
-            the target of a copy made by `adapt`.
+            the target of a copy made by `adapt`. With `likelihood_ratio`, X is required.
         confidence_level : float, default 0.95
             The probability with which the upper bound is to hold.
         by : str, int, callable or array_like, optional
@@ -200,7 +200,7 @@ class InvCP(ConformalRegressor):
         X : table of shape (n_target, n_features), optional
             Unlabelled rows from the population to assess. Their weights come from `likelihood_ratio` if that
             is set, and are otherwise estimated. By default the population is that of the calibration rows, or
-            the target of a copy made by `adapt`.
+            the target of a copy made by `adapt`. With `likelihood_ratio`, X is required.
         confidence_level : float, default 0.95
             The probability with which the upper bound is to hold.
         ignore : sequence of str or int, default ()
@@ -249,7 +249,7 @@ class InvCP(ConformalRegressor):
         X : table of shape (n_target, n_features), optional
             Unlabelled rows from the population to assess. Their weights come from `likelihood_ratio` if that
             is set, and are otherwise estimated. By default the population is that of the calibration rows, or
-            the target of a copy made by `adapt`.
+            the target of a copy made by `adapt`. With `likelihood_ratio`, X is required.
         confidence_level : float, default 0.95
             The probability with which the upper bound is to hold.
         ignore : sequence of str or int, default ()

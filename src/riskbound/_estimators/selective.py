@@ -260,7 +260,7 @@ class SelectiveRegressor(Wrapper[Selector, Decision]):
         >>> gate.select([[0.5, 0.1], [0.5, 0.9]], coverage=0.5).accepted
         array([ True, False])
         """
-        _, ranked, gate, _ = self._calibration()
+        _, ranked, gate, _, _ = self._calibration()
         if coverage is not None:
             gate = replace(
                 gate, threshold=ranked.threshold(as_probability(coverage, "coverage", allow_one=True))
@@ -291,15 +291,16 @@ class SelectiveRegressor(Wrapper[Selector, Decision]):
         >>> X = rng.uniform(size=(2000, 2))
         >>> y = X[:, 0] + 3 * X[:, 1] * rng.normal(size=2000)  # the second column sets the noise
         >>> gate = rb.SelectiveRegressor(LinearRegression(), tolerance=2.0, random_state=0).fit(X, y)
-        >>> gate.frontier().coverage[:4]
-        array([0.05, 0.1 , 0.15, 0.2 ])
+        >>> print(gate.frontier().coverage[-1])  # the last point accepts every row
+        1.0
         """
-        (demands, ranked, *_), held = self._calibration(), self._fitted().held
+        (demands, ranked, *_, independent), held = self._calibration(), self._fitted().held
         if held is None or not held.data.labelled:
             raise ValueError("frontier needs labels to measure errors. Call calibrate(X, y).")
         tolerance = demands.tolerance
         missed = None if tolerance is None else tolerance.misses(held.data.y, held.prediction, held.data.X)
-        return ranked.frontier(held.data.y - held.prediction, missed, demands.confidence_level)
+        frontier = ranked.frontier(held.data.y - held.prediction, missed, demands.confidence_level)
+        return replace(frontier, exact=independent)
 
     def compile(self) -> CompiledModel:
         """Reduce the calibrated gate to what scoring needs.
@@ -364,6 +365,7 @@ class SelectiveRegressor(Wrapper[Selector, Decision]):
         return needed_columns(X, [estimator], [self.tolerance])
 
     def _adopt(self, estimator: Model, data: Dataset, rng: np.random.Generator) -> tuple[Selector, HeldOut]:
+        data = data.with_order()
         teaching, aside = data.split(1 - _TEACHING_SHARE, rng if self.shuffle else None)
         selector = adopt(estimator, data.take(teaching), rng)
         return selector, selector.hold_out(data.take(aside))

@@ -68,19 +68,22 @@ class Assessment:
         level, outcomes = as_probability(level, "confidence_level"), self._outcomes(tolerance)
         noticed = self.held.noticed
 
-        def report_of(rows: Any, target_rows: Any, among: int) -> tuple[Tally, RiskReport]:
+        def report_of(
+            rows: Any, target_rows: Any, whole: Tally | None = None, among: int = 1
+        ) -> tuple[Tally, RiskReport]:
             tally, population = self._judge(outcomes, rows, _ALL_ROWS if target_rows is None else target_rows)
-            population = population.of_segment(tally, overall) if target_rows is None else population
+            if whole is not None and target_rows is None:
+                population = population.of_segment(tally, whole)
             if miscoverage is None:
                 own_share = tally.own_share(population.own_weights)
                 mean = self._mean_miscoverage(rows, outcomes.lower[rows], outcomes.upper[rows], own_share)
             else:
                 mean = float(miscoverage[target_rows].mean())
-            report = population.report(tally, tolerance, level, mean, among)
-            exact = report.exact and not (noticed.get("ordered") or noticed.get("repeats"))
+            report = population.report(tally, tolerance, level, mean, whole, among)
+            exact = report.exact and self.held.seems_independent
             return tally, replace(report, exact=exact, **noticed) if noticed else report
 
-        overall, report = report_of(_ALL_ROWS, _ALL_ROWS, 1)
+        overall, report = report_of(_ALL_ROWS, _ALL_ROWS)
         if self.target is not None:
             shift = describe_shift(overall, self.target.weights, self.target.own_weights, drifted)
             report = replace(report, shift=replace(shift, ignored=self.target.ignored))
@@ -88,7 +91,8 @@ class Assessment:
             wanted: dict[Any, Any] = target_segments or dict.fromkeys(segments)
             known, ours = LabelIndex(segments), [*segments.values(), _NO_ROWS]
             parts = [
-                (key, report_of(ours[known.find(key)], rows, len(wanted))[1]) for key, rows in wanted.items()
+                (key, report_of(ours[known.find(key)], rows, overall, len(wanted))[1])
+                for key, rows in wanted.items()
             ]
             report = replace(report, _segments=tuple(parts))
         return report
@@ -98,8 +102,10 @@ class Assessment:
         bands = tuple(map(as_tolerance, tolerances))
         if not bands:
             raise ValueError("tolerances is empty. Give the sizes, or tolerances, to compare.")
-        risk, upper = np.transpose([self._risk_and_upper(band, level, _ranking_like(band)) for band in bands])
-        return RiskCurve(bands, risk, upper, level)
+        risk, upper, proved = np.transpose(
+            [self._figures(band, level, _ranking_like(band)) for band in bands]
+        )
+        return RiskCurve(bands, risk, upper, level, bool(proved.all()) and self.held.seems_independent)
 
     def tightest(self, shape: Tolerance, max_risk: float, level: float) -> Tolerance:
         """The narrowest tolerance of that shape whose bound is at most max_risk."""
@@ -108,7 +114,7 @@ class Assessment:
         widest = 1 - 1e-9 if of_truth else 1e100
 
         def upper_at(size: float) -> float:
-            return self._risk_and_upper(shape.resized(size), level, _ranking_like(shape))[1]
+            return self._figures(shape.resized(size), level, _ranking_like(shape))[1]
 
         floor = upper_at(widest)
         if floor > max_risk:
@@ -118,13 +124,16 @@ class Assessment:
             )
         return shape.resized(smallest_size(lambda size: upper_at(size) <= max_risk, widest))
 
-    def _risk_and_upper(self, tolerance: Tolerance, level: float, like: Tolerance) -> tuple[float, float]:
-        """Tolerances that rank the rows as `like` does share its test of their dependence."""
+    def _figures(self, tolerance: Tolerance, level: float, like: Tolerance) -> tuple[float, float, bool]:
+        """The risk, its bound, and whether that is proved.
+
+        Tolerances that rank the rows as `like` does share its test of their dependence.
+        """
         outcomes = self._outcomes(tolerance)
         if like not in self._dependences:
             self._dependences[like] = self.held.dependence(*like.band(self.held.prediction, self.held.data.X))
         tally, population = self._judge(outcomes, _ALL_ROWS, _ALL_ROWS, self._dependences[like])
-        return population.risk(tally), population.upper(tally, level)
+        return population.risk(tally), population.upper(tally, level), population.is_proved(tally)
 
     def _outcomes(self, tolerance: Tolerance) -> _Outcomes:
         data, prediction = self.held.data, self.held.prediction

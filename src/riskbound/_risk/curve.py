@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from riskbound._risk.layout import text_table
-from riskbound._risk.wording import percent
+from riskbound._risk.wording import APPROXIMATE, percent
 from riskbound._stats.tolerances import Tolerance
 from riskbound._types import Floats
 
@@ -28,6 +28,8 @@ class RiskCurve:
         The upper bounds. Each holds on its own at `confidence_level`.
     confidence_level : float
         The probability with which a bound holds.
+    exact : bool
+        Whether every bound has a finite-sample proof. If not, a report gives the reason.
 
     Examples
     --------
@@ -46,13 +48,16 @@ class RiskCurve:
     risk: Floats
     upper: Floats
     confidence_level: float
+    exact: bool = True
 
     def __repr__(self) -> str:
         rows = [
             (str(band), percent(risk), percent(upper, round_up=True), "")
             for band, risk, upper in zip(self.tolerances, self.risk, self.upper, strict=True)
         ]
-        return text_table([("A hit is a true value", "Risk", "At most", ""), *rows])
+        return text_table([("A hit is a true value", "Risk", "At most", ""), *rows]) + APPROXIMATE * (
+            not self.exact
+        )
 
 
 def smallest_size(suffices: Callable[[float], bool], widest: float) -> float:

@@ -61,16 +61,27 @@ class Population:
         return self._with_unseen(beyond + (1 - beyond) * tally.upper(level + spent, cap, inflation))
 
     def report(
-        self, tally: Tally, tolerance: Tolerance, level: float, mean_miscoverage: float, among: int = 1
+        self,
+        tally: Tally,
+        tolerance: Tolerance,
+        level: float,
+        mean_miscoverage: float,
+        whole: Tally | None = None,
+        among: int = 1,
     ) -> RiskReport:
-        """The bound is one `among` so many that must hold together."""
-        each = shared_level(level, among)
+        """For a segment of a `whole`, the bound is one `among` so many that must hold together."""
+        each, population, exact = level, self, self.is_proved(tally)
+        if whole is not None:
+            each, exact = shared_level(level, among), exact and whole.dependence.time == 1
+            tally = replace(tally, dependence=tally.dependence.within(whole.dependence))
+            if tally.ids is not None and tally.heaviest:  # a whole group may lie in the segment
+                population = replace(self, oversize=self.oversize * whole.heaviest / tally.heaviest)
         sized = tally.ids is not None and self.weighting is None
         return RiskReport(
             risk=self.risk(tally),
-            upper=self.upper(tally, each),
+            upper=population.upper(tally, each),
             confidence_level=level,
-            exact=self._is_proved(tally),
+            exact=exact,
             mean_miscoverage=mean_miscoverage,
             n=tally.n,
             misses=tally.misses,
@@ -81,14 +92,14 @@ class Population:
             method=self.method,
             weighting=self.weighting,
             unseen_share=self.unseen_share,
-            largest_group=int(round(tally.heaviest * self.oversize, 6)) if sized else None,
+            largest_group=int(round(tally.heaviest * population.oversize, 6)) if sized else None,
             autocorrelation_time=tally.dependence.time,
         )
 
     def _with_unseen(self, risk: float) -> float:
         return self.unseen_share + (1 - self.unseen_share) * risk
 
-    def _is_proved(self, tally: Tally) -> bool:
+    def is_proved(self, tally: Tally) -> bool:
         if self.method != "split" or tally.dependence.time > 1 or self.weighting == "estimated":
             return False
         if self.own_weights is None:

@@ -56,11 +56,11 @@ class RiskReport:
     shift : ShiftReport or None
         How the target differs from the calibration rows, if there is a target.
     largest_group : int or None
-        With groups and no weights, the rows in the largest group that the bound holds for.
+        With groups and no weights, the rows in the largest group seen. The bound assumes that none is larger.
     autocorrelation_time : float
         How many neighbouring rows count as one. It is 1 unless they were found to err alike.
     ordered : bool
-        Whether `fit` found neighbouring labels alike, and so held out whole stretches of rows.
+        Whether `fit` found neighbouring rows alike, and so held out whole stretches of rows.
     repeats : int
         How many calibration rows were left out of `n` because they copy another row.
     assume_independent : bool

@@ -126,16 +126,16 @@ class RiskSummary:
 
         population = Population(own_weights, "given" if self.weighted else None)
 
-        def report_of(tally: Tally, population: Population, among: int) -> RiskReport:
+        def report_of(tally: Tally, population: Population, whole: Tally | None = None) -> RiskReport:
             mean = replace(tally, ids=None).risk(population.own_weights) if symmetric else math.nan
-            report = population.report(tally, self.tolerance, level, mean, among)
+            report = population.report(tally, self.tolerance, level, mean, whole, len(segments or ()))
             return replace(report, assume_independent=self.assume_independent)
 
-        report = report_of(overall, population, 1)
+        report = report_of(overall, population)
         if segments is None:
             return report
         parts = (
-            (key, report_of(part, population.of_segment(part, overall), len(segments)))
+            (key, report_of(part, population.of_segment(part, overall), overall))
             for key, part in segments.items()
         )
         return replace(report, _segments=tuple(parts))
@@ -219,7 +219,7 @@ def summarize(
     held = HeldOut(Dataset(X, y_true, codes, assume_independent=assume_independent), y_pred)
 
     def tally(rows: Any) -> Tally:
-        dependence = held.dependence(lower, upper, rows)
+        dependence = held.dependence(lower, upper, rows).as_partition(int(np.count_nonzero(missed[rows])))
         found = Tally.of(
             missed[rows],
             None if ratios is None else ratios[rows],

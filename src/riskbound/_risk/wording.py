@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from riskbound._shift.overlap import ShiftReport
 
 _FEATURES_NAMED = 5
+APPROXIMATE = "\nThe bounds are approximate."
 
 
 def percent(share: float, *, round_up: bool = False) -> str:
@@ -59,12 +60,7 @@ def assumptions(report: RiskReport) -> list[str]:
     if report.assume_independent:
         sentences.append("Independence was assumed on request, and was not checked.")
     if report.n_groups is not None:
-        size = (
-            "that weigh no more than"
-            if report.largest_group is None
-            else f"of at most {report.largest_group:,} rows,"
-        )
-        sentences.append(f"The bound is for groups {size} the largest seen.")
+        sentences.append(group_cap(report.largest_group))
     if report.method != "split":
         sentences.append(
             f"With {report.method}, each row was judged by a model trained without it, so the figures are "
@@ -84,10 +80,15 @@ def assumptions(report: RiskReport) -> list[str]:
     return sentences
 
 
+def group_cap(rows: int | None) -> str:
+    limit = "outweighs the heaviest seen" if rows is None else f"has more than {rows:,} rows, the most seen"
+    return f"It is also assumed that no group {limit}."
+
+
 def dependence_findings(ordered: bool, autocorrelation_time: float, repeats: int) -> list[str]:
     sentences = []
     if ordered:
-        sentences.append("Neighbouring rows have similar labels, so whole stretches of rows were held out.")
+        sentences.append("Neighbouring rows are alike, so whole stretches of rows were held out.")
     if autocorrelation_time > 1:
         sentences.append(
             f"Neighbouring rows err alike, so about {autocorrelation_time:.3g} of them count as one."
@@ -95,9 +96,7 @@ def dependence_findings(ordered: bool, autocorrelation_time: float, repeats: int
     if sentences:
         sentences.append("No bound holds if the errors drift, so keep watching them with a RiskMonitor.")
     if repeats:
-        sentences.append(
-            f"{repeats:,} calibration rows copy another row and were left out, so the figures are for new rows."
-        )
+        sentences.append(f"{repeats:,} calibration rows copy another row and were left out.")
     return sentences
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from riskbound._risk.wording import dependence_findings
+from riskbound._risk.wording import dependence_findings, group_cap
 from riskbound._selective.gate import Gate
 from riskbound._selective.thresholds import Certificate, RankedRows
 from riskbound._selective.uncertainty import LearnedError, Uncertainty
@@ -16,6 +16,7 @@ from riskbound._types import Floats
 from riskbound._validation import as_probability
 
 _COVERAGE = 0.8
+_CHOSEN = "That risk was chosen by looking at the labels, so confirm it on new ones."
 
 
 class Demands(NamedTuple):
@@ -44,6 +45,7 @@ class Decision(NamedTuple):
     ranked: RankedRows
     gate: Gate
     certificate: Certificate | None
+    independent: bool
 
     @classmethod
     def of(
@@ -59,18 +61,22 @@ class Decision(NamedTuple):
         band = tolerance.band(held.prediction, data.X) if tolerance and data.labelled else None
         dependence = Dependence() if band is None else held.dependence(*band)
         ranked = RankedRows(scores, others, data.groups, data.largest_group or None, dependence)
+        caveats = dependence_findings(data.order is not None, dependence.time, held.noticed.get("repeats", 0))
         if demands.max_risk is not None and band is not None:
             certificate = ranked.certify(
                 is_outside(data.y, *band), demands.max_risk, demands.confidence_level
             )
-            caveats = dependence_findings(
-                data.order is not None, dependence.time, held.noticed.get("repeats", 0)
+            stated = tuple(caveats if data.groups is None else [group_cap(data.largest_group)])
+            alternative = certificate.alternative and replace(
+                certificate.alternative, caveats=(*stated, _CHOSEN)
             )
-            certificate = replace(certificate, wanted_coverage=demands.coverage, caveats=tuple(caveats))
+            certificate = replace(
+                certificate, wanted_coverage=demands.coverage, caveats=stated, alternative=alternative
+            )
         threshold = (
             ranked.threshold(demands.coverage or _COVERAGE) if certificate is None else certificate.threshold
         )
-        return cls(demands, ranked, Gate(uncertainty, threshold), certificate)
+        return cls(demands, ranked, Gate(uncertainty, threshold), certificate, not caveats)
 
 
 def _scores(uncertainty: Uncertainty, rows: HeldOut | None) -> Floats:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from riskbound._risk.layout import text_table
-from riskbound._risk.wording import level_text, percent
+from riskbound._risk.wording import APPROXIMATE, level_text, percent
 from riskbound._stats.bounds import shared_level
 from riskbound._stats.dependence import Dependence
 from riskbound._stats.masses import conformal_rank
@@ -48,7 +48,8 @@ class Certificate:
     wanted_coverage : float or None
         The gate's `coverage`, if that is set as well.
     caveats : tuple of str
-        In sentences, how the rows were found not to be independent. With any, the certificate is approximate.
+        In sentences, how the rows were found not to be independent, which makes the certificate approximate, or
+        what it assumes of groups.
 
     Examples
     --------
@@ -117,6 +118,8 @@ class Frontier:
         tolerance.
     confidence_level : float
         The probability with which the bounds hold.
+    exact : bool
+        Whether the bounds have a finite-sample proof. They have none on ordered or repeated rows.
 
     Examples
     --------
@@ -138,13 +141,14 @@ class Frontier:
     risk: Floats
     upper: Floats
     confidence_level: float
+    exact: bool = True
 
     def __repr__(self) -> str:
         rows: list[tuple[str, ...]] = [("Accepted", "Threshold", "MSE", "Risk", "At most", "")]
         for share, threshold, mse, risk, upper in zip(*list(vars(self).values())[:5], strict=True):
             bounded = ("", "") if math.isnan(upper) else (percent(risk), percent(upper, round_up=True))
             rows.append((f"{share:.0%}", f"{threshold:.4g}", f"{mse:.4g}", *bounded, ""))
-        return text_table(rows)
+        return text_table(rows) + APPROXIMATE * (not self.exact and not np.isnan(self.upper).all())
 
 
 class RankedRows:

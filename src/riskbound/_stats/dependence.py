@@ -1,9 +1,11 @@
 """Whether neighbouring rows are alike, and how many of them then tell as much as one independent row."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import chdtrc
 
 from riskbound._stats.tolerances import excess_over
 from riskbound._types import Floats
@@ -11,8 +13,10 @@ from riskbound._types import Floats
 _FEWEST_ROWS = 20
 _STRETCHES, _STRETCH_ROWS = 8, 1024  # that are tested, however long the table
 _GRADES = 32  # ranks this coarse lose a thousandth of a correlation
-_CLEAR, _LIKELY = 4.5, 2.33  # normal scores; chance alone passes the second once in a hundred
+_CLEAR, _DATED, _LIKELY = 4.5, 3.1, 2.33  # normal scores; chance alone passes the last once in a hundred
 _TREND_ROWS = 32
+_LONGEST_PERIOD, _FEWEST_PERIODS = 256, 8  # of series that are interleaved
+_PARTITIONS_LEVEL = 0.002  # the chance of taking independent partitions for ones that share shocks
 
 
 class Dependence(NamedTuple):
@@ -25,45 +29,75 @@ class Dependence(NamedTuple):
     total_time: float = 0.0
     """The integrated autocorrelation time, times the rows."""
 
+    partitions: tuple[int, int, int, int] = (0, 0, 0, 0)
+    """The sums of k, k², k n and n², over partitions with k misses in n rows."""
+
     @classmethod
     def of(cls, y_true: Floats, y_pred: Floats, lower: Floats, upper: Floats) -> "Dependence":
-        """Of how far each label lies outside its band, in the rows' order.
-
-        Sorting independent rows by their label, error or prediction makes neighbours alike, and does not count.
-        A trend's predictions are sorted too, so there the rows are judged against those close by.
-        """
+        """Of how far each label lies outside its band, in the rows' order."""
         if (size := len(y_true)) < _FEWEST_ROWS:
             return cls(rows=size, total_time=size)
-        ranks = _centred_ranks(excess_over(*map(_stretches, (y_true, lower, upper))))
-        lag_one = _lag_one(ranks)
-        time = 1 + 2 * max(lag_one, 0)
-        if lag_one * math.sqrt(ranks.size) > _LIKELY:
+        ranks = _centred_ranks(excess_over(*map(stretches_of, (y_true, lower, upper))))
+        lag_one, period, least = _lag_one(ranks), _period(ranks), _LIKELY / math.sqrt(ranks.size)
+        times = [1 + 2 * max(lag_one, 0)]
+        if lag_one > least or period > 1:
             errors = excess_over(y_true, lower, upper)
-            local = ranks.ravel()[: ranks.size // _TREND_ROWS * _TREND_ROWS].reshape(-1, _TREND_ROWS)
-            if any(map(_is_sorted, (y_true, errors, y_true - y_pred))) or (
-                _is_sorted(y_pred) and not _is_clearly_alike(local - local.mean(axis=1, keepdims=True))
-            ):
-                lag_one, time = 0.0, 1.0
-            else:
-                time = max(time, _autocorrelation_time(_centred_ranks(errors)))
-        return cls(ranks.size, lag_one * ranks.size, size, time * size)
+            if is_sorted(errors) or _merely_sorted(y_true, y_pred):
+                return cls(ranks.size, 0.0, size, size)
+            whole = _centred_ranks(errors)[np.newaxis]
+            if lag_one > least:
+                times.append(_autocorrelation_time(whole))
+            if period > 1 and (within := _lag_one(series := _unwoven(whole, period))) > least:
+                lag_one = max(lag_one, within)
+                times += map(_autocorrelation_time, (series, series.T.reshape(1, -1)))
+        return cls(ranks.size, lag_one * ranks.size, size, max(times) * size)
+
+    @classmethod
+    def merge(cls, parts: Sequence["Dependence"]) -> "Dependence":
+        tested, lag_one, rows, total_time, partitions = zip(*parts, strict=True)
+        sums: Any = tuple(map(sum, zip(*partitions, strict=True)))
+        return cls(sum(tested), sum(lag_one), sum(rows), sum(total_time), sums)
+
+    def as_partition(self, misses: int) -> "Dependence":
+        """A shock that all of a partition's rows share shows only beside other partitions."""
+        return (
+            self._replace(partitions=(misses, misses**2, misses * self.rows, self.rows**2))
+            if self.rows
+            else self
+        )
+
+    def within(self, whole: "Dependence") -> "Dependence":
+        """A segment of dependent rows needs no evidence of its own, and may be too short to give any."""
+        if not self.rows or whole.time == 1 or self.time > 1:
+            return self
+        time = self.total_time / self.rows if self.tested else min(whole.time, self.rows)
+        return Dependence(1, math.inf, self.rows, time * self.rows)
 
     @property
     def time(self) -> float:
-        """How many rows tell as much as one. It is 1 unless neighbours are more alike than chance allows."""
-        return self.total_time / self.rows if self.lag_one > _LIKELY * math.sqrt(self.tested) else 1.0
+        """How many rows tell as much as one. It is 1 unless rows are more alike than chance allows."""
+        time = self.total_time / self.rows if self.lag_one > _LIKELY * math.sqrt(self.tested) else 1.0
+        misses, squares, products, sizes = self.partitions
+        if not (0 < misses < self.rows and sizes < self.rows**2):
+            return time
+        rate = misses / self.rows
+        expected = rate * (1 - rate) * (self.rows - sizes / self.rows)
+        dispersion = (squares - 2 * rate * products + rate**2 * sizes) / expected
+        freedom = max(1, self.rows**2 / sizes - 1)
+        return max(time, dispersion) if chdtrc(freedom, freedom * dispersion) < _PARTITIONS_LEVEL else time
 
 
-def neighbours_are_alike(labels: Floats) -> bool:
-    """Beyond doubt, and not merely because the table is sorted by them."""
-    return (
-        len(labels) >= _FEWEST_ROWS
-        and _is_clearly_alike(_centred_ranks(_stretches(labels)))
-        and not _is_sorted(labels)
+def neighbours_are_alike(stretches: Floats, dated: bool = False) -> bool:
+    """Beyond doubt, or with less evidence if dates show that the order is time. It may be in interleaved series."""
+    if stretches.size < _FEWEST_ROWS:
+        return False
+    ranks, score = _centred_ranks(stretches), _DATED if dated else _CLEAR
+    return _is_alike(ranks, score) or (
+        (period := _period(ranks)) > 1 and _is_alike(_unwoven(ranks, period), score)
     )
 
 
-def _stretches(values: Floats) -> Floats:
+def stretches_of(values: np.ndarray) -> np.ndarray:
     if len(values) <= _STRETCHES * _STRETCH_ROWS:
         return values[np.newaxis]
     starts = np.arange(_STRETCHES) * (len(values) - _STRETCH_ROWS) // (_STRETCHES - 1)
@@ -83,18 +117,57 @@ def _lag_one(ranks: Floats) -> float:
     return float(np.einsum("ij,ij", ranks[:, 1:], ranks[:, :-1]) / (np.einsum("ij,ij", ranks, ranks) or 1))
 
 
-def _is_clearly_alike(ranks: Floats) -> bool:
-    return _lag_one(ranks) * math.sqrt(ranks.size) > _CLEAR
+def _is_alike(ranks: Floats, score: float = _CLEAR) -> bool:
+    return _lag_one(ranks) * math.sqrt(ranks.size) > score
 
 
-def _is_sorted(values: Floats) -> bool:
+def _period(ranks: Floats) -> int:
+    """The number of interleaved series: the first distance at which rows are about as alike as at any."""
+    if (longest := min(ranks.shape[1] // _FEWEST_PERIODS, _LONGEST_PERIOD)) < 2:
+        return 1
+    correlations = _autocorrelations(ranks, longest + 1)[1:]
+    if (highest := correlations.max()) * math.sqrt(ranks.size) <= _CLEAR:
+        return 1
+    return 1 + int(np.argmax(correlations >= 0.8 * highest))
+
+
+def _unwoven(ranks: Floats, period: int) -> Floats:
+    """A row for each series, less its mean: series that merely differ in level are not dependent."""
+    steps = ranks[:, : ranks.shape[1] // period * period].reshape(len(ranks), -1, period)
+    return (steps - steps.mean(axis=1, keepdims=True)).swapaxes(1, 2).reshape(-1, steps.shape[1])
+
+
+def _merely_sorted(y_true: Floats, y_pred: Floats) -> bool:
+    """Sorting independent rows by their error, label or prediction makes neighbours alike, and does not count.
+
+    A trend's labels or predictions are sorted too. There the other two are alike even among rows close by.
+    """
+    errors = y_true - y_pred
+    other = y_pred if is_sorted(y_true) else y_true if is_sorted(y_pred) else None
+    if other is None or is_sorted(errors):
+        return is_sorted(errors)
+    for values in (errors, other):
+        ranks = _centred_ranks(stretches_of(values)).ravel()
+        local = ranks[: len(ranks) // _TREND_ROWS * _TREND_ROWS].reshape(-1, _TREND_ROWS)
+        if not _is_alike(local - local.mean(axis=1, keepdims=True)):
+            return True
+    return False
+
+
+def is_sorted(values: Floats) -> bool:
     steps = np.diff(values)
     return bool(steps.any() and ((steps >= 0).all() or (steps <= 0).all()))
 
 
+def _autocorrelations(ranks: Floats, lags: int) -> Floats:
+    """Pooled over the rows."""
+    size = -(-(ranks.shape[1] + lags) // (step := 1 << max(ranks.shape[1].bit_length() - 3, 0))) * step
+    spectra = np.fft.rfft(ranks, size)  # of a size with small factors
+    covariances = np.fft.irfft((spectra.real**2 + spectra.imag**2).sum(axis=0), size)[:lags]
+    return covariances / (covariances[0] or 1)
+
+
 def _autocorrelation_time(ranks: Floats) -> float:
     """Geyer's initial positive sum: autocorrelations are added in pairs, for as long as a pair is positive."""
-    size = 1 << (2 * len(ranks)).bit_length()
-    covariances = np.fft.irfft(np.abs(np.fft.rfft(ranks, size)) ** 2)[: len(ranks) // 2 * 2]
-    pairs = covariances.reshape(-1, 2).sum(axis=1) / covariances[0]
+    pairs = _autocorrelations(ranks, ranks.shape[1] // 2 * 2).reshape(-1, 2).sum(axis=1)
     return float(2 * pairs[np.logical_and.accumulate(pairs > 0)].sum() - 1)

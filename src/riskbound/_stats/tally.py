@@ -55,7 +55,7 @@ class Tally:
     def merge(cls, tallies: Sequence["Tally"]) -> "Tally":
         """The tally of all their rows, in little memory. A group may lie in several of them."""
         n, misses = sum(tally.n for tally in tallies), sum(tally.misses for tally in tallies)
-        dependence = Dependence(*map(sum, zip(*(tally.dependence for tally in tallies), strict=True)))
+        dependence = Dependence.merge([tally.dependence for tally in tallies])
         if tallies[0].units is None:
             return cls(n, misses, dependence=dependence)
         unit = max(tally.unit for tally in tallies)

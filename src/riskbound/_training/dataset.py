@@ -4,16 +4,15 @@ import math
 import numbers
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskbound._stats.dependence import neighbours_are_alike
-from riskbound._tables.columns import time_direction
 from riskbound._tables.frames import copy_table, count_rows, take_rows
 from riskbound._tables.vectors import require_aligned
-from riskbound._training.repeats import find_twins
+from riskbound._training.order import Order, find_order
+from riskbound._training.repeats import fewest_copies, find_twins
 from riskbound._types import Flags, Floats, Indices, Table
 from riskbound._validation import as_finite, as_groups
 
@@ -33,8 +32,7 @@ class Dataset:
     assume_independent: bool = False
     twins: Indices | None = None
     """Where rows repeat more than chance explains, a code that copies share. It is −1 for a copy of a training row."""
-    order: Literal["alike", "rising", "falling"] | None = None
-    """Set where neighbouring rows are alike. If their dates show it too, it is the direction of time."""
+    order: Order | None = None
     largest_group: int = 0
     """The rows in the largest group seen anywhere, also outside these rows."""
 
@@ -42,7 +40,7 @@ class Dataset:
     def read(
         cls, X: Table, y: ArrayLike | None, groups: ArrayLike | None, assume_independent: bool
     ) -> "Dataset":
-        """The user's arguments, checked, and examined for dependence unless groups state it. No row is copied."""
+        """The user's arguments, checked, and searched for copies unless there are groups. No row is copied."""
         require_aligned(X=X, y=y, groups=groups)
         size = count_rows(X)
         labels = np.zeros(size) if y is None else as_finite(y, "y", size)
@@ -60,8 +58,26 @@ class Dataset:
             return replace(data, groups=codes, group_ids=ids, largest_group=int(np.bincount(codes).max()))
         if y is None or assume_independent:
             return data
-        order = time_direction(X) or "alike" if neighbours_are_alike(labels) else None
-        return replace(data, twins=find_twins(X, labels), order=order)
+        return replace(data, twins=find_twins(X, labels))
+
+    def with_order(self) -> "Dataset":
+        """Examined for what a split must respect."""
+        if self.assume_independent or not self.labelled:
+            return self
+        if self.groups is None:
+            distinct = np.arange(len(self)) if self.twins is None else np.flatnonzero(self.distinct())
+            return replace(self, order=find_order(self.X, self.y, distinct))
+        if (twins := find_twins(self.X, self.y)) is not None:
+            strays = np.count_nonzero(
+                self.groups != self.groups[np.unique(twins, return_index=True)[1]][twins]
+            )
+            if strays > fewest_copies(len(self)):
+                raise ValueError(
+                    f"{strays:,} rows copy a row of another group, so the model would be judged on rows that it has "
+                    "seen. Drop the copies, or put them in one group. If they are separate cases, pass "
+                    "assume_independent=True."
+                )
+        return self
 
     def __len__(self) -> int:
         return len(self.y)
@@ -126,10 +142,10 @@ class Dataset:
             last_seen = np.empty(count, np.intp)
             last_seen[units] = np.arange(len(self))
             aside[np.argsort(-last_seen)[:wanted]] = True
-        elif rng is None or self.order == "rising":
-            aside[-wanted:] = True
         elif self.order == "falling":
             aside[:wanted] = True
+        elif rng is None or self.order == "rising":
+            aside[-wanted:] = True
         elif self.order == "alike":  # evenly spaced stretches, from a random start
             stretch = np.arange(wanted) * _STRETCHES // wanted
             aside[

@@ -72,6 +72,10 @@ class HeldOut:
         return Dependence.of(self.data.y[rows], self.prediction[rows], lower[rows], upper[rows])
 
     @property
+    def seems_independent(self) -> bool:
+        return self.data.order is None and (self.kept is None or bool(self.kept.all()))
+
+    @property
     def noticed(self) -> dict[str, Any]:
         """What a report must say of how the rows were treated, by the names of its fields."""
         repeats = 0 if self.kept is None else len(self.kept) - len(self.data)

@@ -201,7 +201,7 @@ def _repeats_stored_rows(trace: StoredTrace, X: Table) -> bool:
         Dataset(trace.stored_X, np.zeros(size) if trace.stored_y is None else trace.stored_y)
     )
     try:
-        record.require_fresh(Dataset(trace.X, trace.y, labelled=labelled))
+        record.fresh(Dataset(trace.X, trace.y, labelled=labelled))
     except ValueError:
         # A design repeats the training features on purpose, and labels of few values then repeat by chance.
         return (labelled and len(np.unique(trace.y)) > len(trace.y) / 2) or not _is_designed(X)

@@ -30,12 +30,16 @@ class RowHasher:
         return Chunk(X).stream_one(_LEARNING_ROWS, lambda rows: _hash_matrix(self.features(rows)))
 
 
+def fewest_copies(rows: int) -> float:
+    """So many move the risk by about a tenth of its standard error."""
+    return max(4, math.sqrt(rows) / 4)
+
+
 def find_twins(X: Table, y: Floats) -> Indices | None:
     """A code that copies share, or None if they are too few to matter, or as many as few distinct values explain."""
-    fewest = max(4, math.sqrt(len(y)) / 4)  # so many move the risk by about a tenth of its standard error
     rng = np.random.default_rng(0)
     tested = sample_of(len(y), _TESTED_ROWS, rng)
-    fewest *= (len(tested) / len(y)) ** 2  # a sample holds that share of all pairs
+    fewest = fewest_copies(len(y)) * (len(tested) / len(y)) ** 2  # a sample holds that share of all pairs
     if _count_repeats(y[tested]) <= fewest:
         return None
     sample = take_rows(X, tested) if len(tested) < len(y) else X

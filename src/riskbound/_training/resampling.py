@@ -67,7 +67,7 @@ class Folds:
                 _MOST_GAPS, len(held_out) // 4
             ):
                 raise ValueError(
-                    "Neighbouring rows have similar labels, and cv parts them, so the errors would look too small. "
+                    "Neighbouring rows are alike, and cv parts them, so the errors would look too small. "
                     "Give a number of folds, or pass assume_independent=True if the order means nothing."
                 )
             if data.twins is not None and not np.isin(training, held_out).any():
