@@ -11,7 +11,7 @@ speed    the time of assess(X)
 import argparse
 import time
 import warnings
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -97,7 +97,12 @@ def resumable(options, cases, draw):
     for seed, (name, case) in list(enumerate(plan))[len(results) :]:
         if time.perf_counter() - start > options.seconds:
             break
-        figures = draw(population(options.data, name), case, np.random.default_rng([1, seed]))
+        run = partial(draw, population(options.data, name), case, np.random.default_rng([1, seed]))
+        try:
+            figures = run()
+        except ValueError as error:  # about one fresh sample in thousands passes for the training rows
+            print(f"Draw {seed} is drawn again: {error}")
+            figures = run()
         results.append({"table": name, "case": str(case), **figures})
     results = pd.DataFrame(results)
     results.to_json(path, orient="records", lines=True)
@@ -191,7 +196,8 @@ def battery(options):
             ("cells", "split", cells[old]),
             ("cells", "cv+", cells[old]),
         ):
-            model = rb.InvCP(forest, CYCLES, method=method, calibration_size=0.4, random_state=seed)
+            aside = {"calibration_size": 0.4} if method == "split" else {}
+            model = rb.InvCP(forest, CYCLES, method=method, random_state=seed, **aside)
             model.fit(X[old], y[old], groups=groups)
             truth = np.mean(np.abs(y[new] - model.predict(X[new])) > CYCLES)
             results.append({"case": f"{name}, {method}, assess()", **outcome(truth, model.assess())})

@@ -61,7 +61,7 @@ def wines(name, rng, folder):
 
 def later_rows(name, rng, folder):
     """A stretch of 4,000 rows as stored, and the 2,000 after it."""
-    X, y = load(folder, name)
+    X, y = load(folder, name, text="one-hot")
     old, new = np.split(rng.integers(len(y) - 6000) + np.arange(6000), [4000])
     X = X.to_numpy(float)
     return (X[old], y[old]), (X[new], y[new]), 0.5 * y.std()

@@ -115,6 +115,7 @@ def test_a_mutated_file_is_refused_on_loading_or_scores(source, tmp_path):
         ("by_town", "by", 99),
         ("auto", "threshold", {"float": "nan"}),
         ("auto", "unit", 0.0),
+        pytest.param("auto", "threshold", 10**400, id="beyond floats"),
         ("auto", "link", "cube"),
         ("auto", "width", 3.0),
         ("auto", "divisor", [1.0]),

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import sys
 import types
 import typing
 from dataclasses import fields
@@ -110,4 +111,6 @@ def _is_of_type(value: Any, hint: Any) -> bool:
         return len(hints) == len(value) and all(map(_is_of_type, value, hints))
     if origin is np.ndarray:
         return isinstance(value, np.ndarray) and value.dtype == typing.get_args(arguments[1])[0]
-    return origin is None and isinstance(value, int | float if hint is float else hint)  # never a function
+    if hint is float and isinstance(value, int):
+        return abs(value) <= sys.float_info.max
+    return origin is None and isinstance(value, hint)  # never a function

@@ -11,9 +11,8 @@ from riskbound._types import Floats, MethodName, Weighting
 
 _USEFUL_BOUND = 0.25
 _FOR_THE_CAP = 0.2  # of the error: the chance that heavier target rows are commoner than allowed for
-# A row and its nearest neighbour each predict the other, so their errors are alike. Only jackknife+ holds both out
-# of nearly the same model.
-_INFLATION = {"jackknife+": 1.5}
+# Where every row both trains and calibrates, a row and its nearest neighbour each predict the other, and err alike.
+_RESAMPLED_ROWS_AS_ONE = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +45,8 @@ class Population:
         return self._with_unseen(tally.risk(self.own_weights))
 
     def upper(self, tally: Tally, level: float) -> float:
-        weights, cap, inflation = (
-            self.own_weights,
-            tally.heaviest * self.oversize,
-            _INFLATION.get(self.method, 1.0),
-        )
+        weights, cap = self.own_weights, tally.heaviest * self.oversize
+        inflation = 1.0 if self.method == "split" else _RESAMPLED_ROWS_AS_ONE
         if weights is None:
             return tally.upper(level, cap, inflation)
         if self.weighting == "estimated":

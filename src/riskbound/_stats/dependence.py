@@ -168,6 +168,12 @@ def _autocorrelations(ranks: Floats, lags: int) -> Floats:
 
 
 def _autocorrelation_time(ranks: Floats) -> float:
-    """Geyer's initial positive sum: autocorrelations are added in pairs, for as long as a pair is positive."""
+    """Geyer's initial positive sum: autocorrelations are added in pairs, for as long as a pair is positive.
+
+    A sum over a wide window of lags is too low on average, and is itself uncertain. Each costs about the window's
+    share of the rows.
+    """
     pairs = _autocorrelations(ranks, ranks.shape[1] // 2 * 2).reshape(-1, 2).sum(axis=1)
-    return float(2 * pairs[np.logical_and.accumulate(pairs > 0)].sum() - 1)
+    summed = pairs[np.logical_and.accumulate(pairs > 0)]
+    window = 4 * len(summed)
+    return min(float(2 * summed.sum() - 1) * (1 + 2 * window / ranks.size), ranks.size)

@@ -119,7 +119,7 @@ class PointMasses(CalibratedScores):
         used = (0, 0) if self.folds is None else (self.folds.min(), self.folds.max())
         require(0 <= used[0] <= used[1] < self.n_folds, "a row's fold has no model")
         require(self.folds is not None or self.n_folds == 1, "its rows have no folds")
-        require(1 <= self.own_factor < math.inf, "a test row's own weight is impossible")
+        require(1 <= self.own_factor < 2**53, "a test row's own weight is impossible")
 
     @property
     def parts(self) -> Sequence["PointMasses"]:

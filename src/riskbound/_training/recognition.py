@@ -23,7 +23,7 @@ from riskbound._training.prefit import own_columns
 from riskbound._transforms.features import Features
 from riskbound._types import Floats, Model, Table
 
-_TREE_LEVEL, _LINEAR_LEVEL, _DESIGN_LEVEL = 1e-3, 1e-4, 1e-4
+_TREE_LEVEL, _LINEAR_LEVEL, _DESIGN_LEVEL = 1e-3, 1e-6, 1e-4
 """The chance of a false alarm that each test allows."""
 _TRAINING_NOISE = 0.5
 """The part of the training counts' own sampling variance that is relied on. Splits are placed by those rows."""
