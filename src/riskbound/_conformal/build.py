@@ -70,7 +70,7 @@ def build_scorer(
     n_folds = 1 if models.folds is None else models.folds.count
 
     times = {
-        label: held.dependence(held.prediction, held.prediction, rows).time
+        label: held.dependence(held.prediction, held.prediction, rows, cautious=False).time
         for label, rows in segments.items()
     }
 

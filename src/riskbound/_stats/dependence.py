@@ -33,8 +33,13 @@ class Dependence(NamedTuple):
     """The sums of k, k², k n and n², over partitions with k misses in n rows."""
 
     @classmethod
-    def of(cls, y_true: Floats, y_pred: Floats, lower: Floats, upper: Floats) -> "Dependence":
-        """Of how far each label lies outside its band, in the rows' order."""
+    def of(
+        cls, y_true: Floats, y_pred: Floats, lower: Floats, upper: Floats, cautious: bool = True
+    ) -> "Dependence":
+        """Of how far each label lies outside its band, in the rows' order.
+
+        A confidence bound needs a `cautious` estimate. Intervals, which need only cover on average, do not.
+        """
         if (size := len(y_true)) < _FEWEST_ROWS:
             return cls(rows=size, total_time=size)
         ranks = _centred_ranks(excess_over(*map(stretches_of, (y_true, lower, upper))))
@@ -46,10 +51,10 @@ class Dependence(NamedTuple):
                 return cls(ranks.size, 0.0, size, size)
             whole = _centred_ranks(errors)[np.newaxis]
             if lag_one > least:
-                times.append(_autocorrelation_time(whole))
+                times.append(_autocorrelation_time(whole, cautious))
             if period > 1 and (within := _lag_one(series := _unwoven(whole, period))) > least:
                 lag_one = max(lag_one, within)
-                times += map(_autocorrelation_time, (series, series.T.reshape(1, -1)))
+                times += (_autocorrelation_time(each, cautious) for each in (series, series.T.reshape(1, -1)))
         return cls(ranks.size, lag_one * ranks.size, size, max(times) * size)
 
     @classmethod
@@ -167,7 +172,7 @@ def _autocorrelations(ranks: Floats, lags: int) -> Floats:
     return covariances / (covariances[0] or 1)
 
 
-def _autocorrelation_time(ranks: Floats) -> float:
+def _autocorrelation_time(ranks: Floats, cautious: bool) -> float:
     """Geyer's initial positive sum: autocorrelations are added in pairs, for as long as a pair is positive.
 
     A sum over a wide window of lags is too low on average, and is itself uncertain. Each costs about the window's
@@ -175,5 +180,5 @@ def _autocorrelation_time(ranks: Floats) -> float:
     """
     pairs = _autocorrelations(ranks, ranks.shape[1] // 2 * 2).reshape(-1, 2).sum(axis=1)
     summed = pairs[np.logical_and.accumulate(pairs > 0)]
-    window = 4 * len(summed)
+    window = 4 * len(summed) if cautious else 0
     return min(float(2 * summed.sum() - 1) * (1 + 2 * window / ranks.size), ranks.size)

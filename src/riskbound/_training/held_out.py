@@ -65,11 +65,13 @@ class HeldOut:
         require_length(array := as_exact_array(values), "by", len(self.kept))
         return array[self.kept]
 
-    def dependence(self, lower: Floats, upper: Floats, rows: Any = slice(None)) -> Dependence:
+    def dependence(
+        self, lower: Floats, upper: Floats, rows: Any = slice(None), cautious: bool = True
+    ) -> Dependence:
         """Of neighbours' misses of these bands, unless groups or the user state which rows are independent."""
         if self.data.assume_independent or self.data.groups is not None:
             return Dependence()
-        return Dependence.of(self.data.y[rows], self.prediction[rows], lower[rows], upper[rows])
+        return Dependence.of(self.data.y[rows], self.prediction[rows], lower[rows], upper[rows], cautious)
 
     @property
     def seems_independent(self) -> bool:
