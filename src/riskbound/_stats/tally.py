@@ -62,7 +62,8 @@ class Tally:
         scaled = [tally._units_in(unit) for tally in tallies]
         units = Units(*map(np.concatenate, zip(*scaled, strict=True)))
         if tallies[0].ids is not None:
-            ids, codes = as_codes(np.concatenate([tally.ids for tally in tallies]), "groups")
+            named = [tally.ids for tally in tallies if tally.ids is not None]
+            ids, codes = as_codes(np.concatenate(named), "groups")
             totals: list[np.ndarray] = [np.bincount(codes, values) for values in units[:2]]
             units = Units(totals[0], totals[1], np.ones(len(ids)))
             return cls(n, misses, units, unit, np.fromiter(ids, object), dependence)

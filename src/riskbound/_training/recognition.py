@@ -119,7 +119,7 @@ def _excess_pairs(tree: Leaves) -> float:
     """
     filled = tree.counts > 0
     given, trained = np.bincount(tree.reached, minlength=len(filled))[filled], tree.counts[filled]
-    rows = max(1, given.sum())
+    rows = max(1, int(given.sum()))
     return (given * (given - 1) / trained).sum() * trained.sum() / rows - (rows - 1)
 
 
@@ -141,7 +141,7 @@ def _count_statistics(trees: list[Leaves], cells: int, dispersion: float) -> Ite
     yield dispersion, min(cells, _degrees_of_freedom(products / cells))
 
     spectrum, vectors = (part[..., ::-1] for part in np.linalg.eigh(products))
-    top = min(np.count_nonzero(spectrum > 1e-8 * cells) // _LEVELLED, 2 * (len(trees) - 1))
+    top = min(int(np.count_nonzero(spectrum > 1e-8 * cells)) // _LEVELLED, 2 * (len(trees) - 1))
     mix = vectors[:, :top] * np.sqrt(spectrum[:top] - spectrum[top]) / spectrum[:top]
     axes = sample.T @ mix - np.outer(centre, mix.sum(axis=0))
     removed = scores @ axes - centre @ axes
@@ -225,4 +225,4 @@ def _is_designed(X: Table) -> bool:
             log_chance += gammaln(rows + 1) - gammaln(counts + 1).sum() - rows * np.log(len(levels))
     if repeats > 1 and len(np.unique(matrix, axis=0)) == len(matrix):
         log_chance -= repeats  # Independent draws would repeat a Poisson number of rows with this mean.
-    return spaced or log_chance < np.log(_DESIGN_LEVEL)
+    return spaced or bool(log_chance < np.log(_DESIGN_LEVEL))
