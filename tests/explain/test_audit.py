@@ -52,7 +52,7 @@ def test_conditional_values_agree_with_shaps(rng):
 def test_units_change_nothing_and_a_linear_pipeline_counts_as_linear():
     gate, X = small_gate()
     X[:, 3] = X[:, 0]
-    auditor = make_pipeline(MinMaxScaler(), LogisticRegression(C=100))
+    auditor = make_pipeline(MinMaxScaler((0, 10)), LogisticRegression())
     values = (
         rb.RejectionExplainer(gate, method="audit", auditor=auditor)
         .fit(X * [1, 1, 1, 1e-9])

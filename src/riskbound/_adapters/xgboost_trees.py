@@ -168,7 +168,7 @@ def _labels(column: dict[str, Any], position: int, rows: Table) -> tuple[Label, 
         return tuple((values.astype(f"u{values.itemsize}") if unsigned else values).tolist())
     stored, offsets = np.asarray(column["values"]).astype(np.uint8).tobytes(), column["offsets"]
     pieces = [stored[start:stop] for start, stop in pairwise(offsets)]
-    if stored.isascii() or not hasattr(dtype := dtypes_of(rows)[position], "ordered"):
+    if rows is None or stored.isascii() or not hasattr(dtype := dtypes_of(rows)[position], "ordered"):
         return tuple(piece.decode() for piece in pieces) or None
     # From pandas, XGBoost cuts the labels' bytes at their lengths in characters. The frame has them whole.
     labels = tuple(dtype.categories)

@@ -41,6 +41,7 @@ def is_absent(item: Any) -> bool:
     return item is None or not isinstance(same, bool | np.bool_) or not same
 
 
+@np.errstate(invalid="ignore")  # comparing a NaN can set the processor's flag
 def is_missing(objects: np.ndarray) -> Flags:
     return np.asarray(np.frompyfunc(is_absent, 1, 1)(objects), dtype=bool)
 

@@ -39,7 +39,8 @@ def as_explanation(
     shown = None
     if cells.dtype == object:
         cells = np.column_stack([_of_one_type(column) for column in cells.T])
-        shown = np.frompyfunc(_for_plots, 1, 1)(cells)
+        with np.errstate(invalid="ignore"):
+            shown = np.frompyfunc(_for_plots, 1, 1)(cells)
     return import_shap().Explanation(
         values,
         base_values,
