@@ -132,7 +132,7 @@ def risk_curve(known):
 @case("`summarize`", "NumPy")
 def summarize(known):
     return lambda rows: (
-        lambda: rb.summarize(rows.y, rows.prediction, TOLERANCE).overall.misses,
+        lambda: rb.summarize(rows.y, rows.prediction, TOLERANCE)._parts[0].overall.misses,
         lambda: np.count_nonzero(np.abs(errors_of(rows)) > TOLERANCE),
     )
 
