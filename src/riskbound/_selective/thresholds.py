@@ -9,7 +9,7 @@ import numpy as np
 from riskbound._risk.layout import text_table
 from riskbound._risk.wording import APPROXIMATE, level_text, percent
 from riskbound._stats.bounds import shared_level
-from riskbound._stats.dependence import Dependence
+from riskbound._stats.dependence import INDEPENDENT, Dependence
 from riskbound._stats.masses import conformal_rank
 from riskbound._stats.planning import fewest_labels
 from riskbound._stats.tally import Tally
@@ -17,7 +17,6 @@ from riskbound._types import Flags, Floats, Indices
 
 _THRESHOLDS_TESTED = 200
 _FRONTIER_POINTS = 20
-_INDEPENDENT = Dependence()
 # Where sequences of tests start, as a share of the rows, and their part of the error budget. A sequence that
 # reaches the next start takes over its budget, so a gate that accepts over 40% has nine tenths of it.
 _STARTS = ((0.0, 0.05), (0.05, 0.1), (0.12, 0.25), (0.25, 0.3), (0.4, 0.2), (0.7, 0.03), (1.0, 0.07))
@@ -160,7 +159,7 @@ class RankedRows:
         reference: Floats | None = None,
         groups: Indices | None = None,
         largest_group: float | None = None,
-        dependence: Dependence = _INDEPENDENT,
+        dependence: Dependence = INDEPENDENT,
     ) -> None:
         """Bounds are proved only at thresholds fixed beforehand, which are other rows' `reference` scores."""
         self._order = np.argsort(uncertainty)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from riskbound._stats.tolerances import excess_over
+from riskbound._tables.vectors import is_sorted
 from riskbound._types import Floats
 
 _FEWEST_ROWS = 20
@@ -92,6 +93,9 @@ class Dependence(NamedTuple):
         return max(time, dispersion) if chdtrc(freedom, freedom * dispersion) < _PARTITIONS_LEVEL else time
 
 
+INDEPENDENT = Dependence()
+
+
 def neighbours_are_alike(stretches: Floats, dated: bool = False) -> bool:
     """Beyond doubt, or with less evidence if dates show that the order is time. It may be in interleaved series."""
     if stretches.size < _FEWEST_ROWS:
@@ -148,20 +152,17 @@ def _merely_sorted(y_true: Floats, y_pred: Floats) -> bool:
     A trend's labels or predictions are sorted too. There the other two are alike even among rows close by.
     """
     errors = y_true - y_pred
+    if is_sorted(errors):
+        return True
     other = y_pred if is_sorted(y_true) else y_true if is_sorted(y_pred) else None
-    if other is None or is_sorted(errors):
-        return is_sorted(errors)
+    if other is None:
+        return False
     for values in (errors, other):
         ranks = _centred_ranks(stretches_of(values)).ravel()
         local = ranks[: len(ranks) // _TREND_ROWS * _TREND_ROWS].reshape(-1, _TREND_ROWS)
         if not _is_alike(local - local.mean(axis=1, keepdims=True)):
             return True
     return False
-
-
-def is_sorted(values: Floats) -> bool:
-    steps = np.diff(values)
-    return bool(steps.any() and ((steps >= 0).all() or (steps <= 0).all()))
 
 
 def _autocorrelations(ranks: Floats, lags: int) -> Floats:

@@ -7,13 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from riskbound._stats.bounds import Units, binomial_upper, upper_bound
-from riskbound._stats.dependence import Dependence
+from riskbound._stats.dependence import INDEPENDENT, Dependence
 from riskbound._tables.labels import as_codes
 from riskbound._types import Flags, Floats, Indices
 
 _OVERWHELMING = 1e150  # a weight this many times all others settles the matter, and can still be squared
 _HEAVIEST_KEPT = 256
-_INDEPENDENT = Dependence()
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +26,7 @@ class Tally:
     unit: float = 1.0
     ids: np.ndarray | None = None
     """Of the groups."""
-    dependence: Dependence = _INDEPENDENT
+    dependence: Dependence = INDEPENDENT
     condensed_below: float = 0.0
     """The weight up to which rows have been condensed."""
 
@@ -37,7 +36,7 @@ class Tally:
         missed: Flags | Floats,
         weights: Floats | None = None,
         groups: Indices | None = None,
-        dependence: Dependence = _INDEPENDENT,
+        dependence: Dependence = INDEPENDENT,
     ) -> "Tally":
         """With weights, `missed` may be any loss between 0 and 1."""
         n, misses = len(missed), int(np.count_nonzero(missed))

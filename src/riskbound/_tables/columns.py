@@ -14,7 +14,7 @@ from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
 from riskbound._tables.frames import Name, column_names
 from riskbound._tables.labels import as_codes, read_number
 from riskbound._tables.sparse import is_sparse
-from riskbound._tables.vectors import is_absent
+from riskbound._tables.vectors import is_absent, is_sorted
 from riskbound._types import Floats, Indices, Table
 
 Kind = Literal["number", "time", "category", "text", "object"]
@@ -223,7 +223,6 @@ def time_direction(X: Table) -> Literal["rising", "falling"] | None:
         index = X.index.to_timestamp() if hasattr(X.index, "to_timestamp") else X.index
         dated += [_PandasColumn(index.to_series())] if kind_of(index.dtype) == "time" else []
     for column in dated:
-        steps = np.diff(column.numbers())
-        if steps.any() and ((steps >= 0).all() or (steps <= 0).all()):
-            return "rising" if steps.max() > 0 else "falling"
+        if is_sorted(times := column.numbers()):
+            return "rising" if times[-1] > times[0] else "falling"
     return None

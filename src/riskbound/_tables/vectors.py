@@ -46,6 +46,12 @@ def is_missing(objects: np.ndarray) -> Flags:
     return np.asarray(np.frompyfunc(is_absent, 1, 1)(objects), dtype=bool)
 
 
+def is_sorted(values: np.ndarray) -> bool:
+    """Rising or falling, and not constant."""
+    steps = np.diff(values)
+    return bool(steps.any() and ((steps >= 0).all() or (steps <= 0).all()))
+
+
 def require_aligned(**arguments: Any) -> None:
     """Rows are paired by position. Two pandas indexes with the same labels in another order contradict that."""
     indexed = [item for item in arguments.items() if hasattr(item[1], "iloc") and hasattr(item[1], "reindex")]

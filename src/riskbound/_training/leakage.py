@@ -36,18 +36,13 @@ class TrainingRecord:
                 f"{len(shared)} of these groups, such as {shared[0]!r}, are ones that fit trained on. "
                 f"{_REMEDY}"
             )
-        rows = self._hash(data.X)
-        if (
-            _too_alike(self._labelled_rows, mix(rows, data.y))
-            if data.labelled
-            else _too_alike(self._rows, rows)
-        ):
+        known, hashes = self._rows, self._hash(data.X)
+        if data.labelled:
+            known, hashes = self._labelled_rows, mix(hashes, data.y)
+        if _too_alike(known, hashes):
             raise ValueError(f"These rows include ones that fit trained on. {_REMEDY}")
         if self._has_twins and data.labelled and data.groups is None and not data.assume_independent:
-            hashes = mix(rows, data.y)
-            data = replace(
-                data, twins=np.where(np.isin(hashes, self._labelled_rows), -1, as_codes(hashes, "X")[1])
-            )
+            data = replace(data, twins=np.where(np.isin(hashes, known), -1, as_codes(hashes, "X")[1]))
         return replace(data, largest_group=max(data.largest_group, self._largest_group))
 
 

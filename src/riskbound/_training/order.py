@@ -4,9 +4,10 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from riskbound._stats.dependence import is_sorted, neighbours_are_alike, stretches_of
+from riskbound._stats.dependence import neighbours_are_alike, stretches_of
 from riskbound._tables.columns import time_direction
 from riskbound._tables.frames import take_rows
+from riskbound._tables.vectors import is_sorted
 from riskbound._transforms.features import Features
 from riskbound._types import Floats, Indices, Table
 
