@@ -26,6 +26,7 @@ docs: $(VENV)/docs $(VENV)/built
 	$(BIN)/sphinx-build -q --fail-on-warning --doctree-dir build/docs/.doctrees docs build/docs
 
 bench: $(VENV)/dev $(VENV)/built
+	$(BIN)/pip install -q --group bench
 	$(BIN)/pytest benchmarks -q $(ARGS)
 
 test-install: $(VENV)/demo

@@ -8,6 +8,7 @@ from libc.stdlib cimport free, malloc
 
 from driver cimport drive
 from matrix cimport Matrix, cell, view_matrix
+from routine cimport Routine, offer
 from trees cimport BY_CATEGORY, MISSING_LEFT, category_code, sort_key
 
 
@@ -213,6 +214,11 @@ cdef int walk_range(void* shared, Py_ssize_t start, Py_ssize_t stop) noexcept no
     return failed
 
 
+cdef int walk_block(void* forest, const Matrix* X, double* out) noexcept nogil:
+    cdef Job job = Job(<const Forest*>forest, X[0], X.rows, out)
+    return walk_range(&job, 0, job.forest.members)
+
+
 cdef object empty = np.empty
 
 
@@ -223,6 +229,7 @@ cdef class Walker:
     cdef Py_ssize_t width
     cdef double member_ns
     cdef list arrays
+    cdef Routine serial
 
     def __init__(self, trees, slot_of, slot_feature, slot_rule, Py_ssize_t width, bint single):
         self.arrays = []
@@ -241,6 +248,13 @@ cdef class Walker:
         steps = usual_depths(trees)
         self.forest.first_steps = <const int32_t*>self.keep(steps, np.int32)
         self.member_ns = 2 + np.mean(steps * trees.tree_counts)
+        self.serial = Routine(
+            walk_block, &self.forest, width, self.forest.members, PARTY, self.member_ns * self.forest.members
+        )
+
+    @property
+    def routine(self):
+        return offer(&self.serial)
 
     cdef const void* keep(self, values, dtype) except NULL:
         cdef const uint8_t[::1] view = np.require(values if len(values) else [0], dtype, ["C", "A"]).view(np.uint8)

@@ -28,6 +28,11 @@ class Forest:
             return "tree walk"
         return "byte bins, AVX2" if self._simd else "byte bins, portable"
 
+    @property
+    def routine(self) -> object:
+        """The same predictions as a serial kernel, which csrc/routine.pxd describes. It lives as long as this does."""
+        return self._walker.routine
+
     def predict(self, matrix: np.ndarray) -> Floats:
         """(rows, members) predictions before the link, for an aligned float32 or float64 matrix."""
         if len(matrix) < FEWEST_SCANNED_ROWS or not self._scanners:
