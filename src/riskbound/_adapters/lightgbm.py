@@ -15,15 +15,19 @@ class _Library(Adapter):
     library = "lightgbm"
 
     def feature_names(self) -> tuple[str, ...] | None:
-        booster: LibraryModel = getattr(self.model, "booster_", self.model)
+        booster = _booster_of(self.model)
         names = tuple(booster.feature_name()) if hasattr(booster, "feature_name") else ()
         return None if all(name == f"Column_{at}" for at, name in enumerate(names)) else names
 
     def spell(self, column: Any) -> str:
         return str(column).replace(" ", "_")
 
+    def read(self, models: Sequence[LibraryModel], rows: Table) -> ForestMembers:
+        origin = "lightgbm.Booster" if self.kind == "Booster" else type(self.model).__name__
+        return join((read_lightgbm(_booster_of(model), rows) for model in models), origin)
+
     def trace(self, X: Table, y: Floats) -> Trace | None:
-        return lightgbm_trace(getattr(self.model, "booster_", self.model), X, y)
+        return lightgbm_trace(_booster_of(self.model), X, y)
 
 
 class LightGBM(_Library):
@@ -40,9 +44,6 @@ class LightGBM(_Library):
     )
     offset_parameters = ("init_score", "eval_init_score")
     validation_parameters: ClassVar[Mapping[str, str]] = {"eval_y": "eval_X"}
-
-    def read(self, models: Sequence[LibraryModel], rows: Table) -> ForestMembers:
-        return join((read_lightgbm(model, rows) for model in models), type(self.model).__name__)
 
     def thread_settings(self, threads: int) -> Settings:
         """Even n_jobs=None takes every core, whatever OpenMP's limit."""
@@ -68,3 +69,7 @@ class LightGBMBooster(_Library):
 
     def complete_copy(self, duplicate: LibraryModel) -> None:
         duplicate.best_iteration = self.model.best_iteration
+
+
+def _booster_of(model: LibraryModel) -> LibraryModel:
+    return getattr(model, "booster_", model)

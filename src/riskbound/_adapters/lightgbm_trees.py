@@ -19,7 +19,7 @@ LINKS: dict[str, LinkName] = {
         ["regression", "regression_l1", "huber", "fair", "quantile", "mape", "custom"], "identity"
     ),
     **dict.fromkeys(["poisson", "gamma", "tweedie"], "exp"),
-    "cross_entropy": "logistic",
+    **dict.fromkeys(["cross_entropy", "binary"], "logistic"),
 }
 TINY = float(np.float32(1e-35))
 CATEGORICAL, DEFAULT_LEFT = 1, 2  # bits of a decision type; the two above them say what is missing
@@ -40,21 +40,21 @@ _FIELDS = """
 """
 
 
-def read_lightgbm(model: LibraryModel, X: Table) -> Reading:
-    text = model.booster_.model_to_string().partition("\nend of trees")[0]  # up to the best iteration
+def read_lightgbm(booster: LibraryModel, X: Table) -> Reading:
+    text = booster.model_to_string().partition("\nend of trees")[0]  # up to the best iteration
     objective, *options = (_lines(text, "objective") or ["custom"])[0].split()
     if "\nis_linear=1" in text:
         raise Unfusable("LightGBM's linear trees have a model in each leaf")
     decision = _numbers(text, "decision_type", np.int64)
     require_known([objective], LINKS, "objective")
-    require_known(options, ["sqrt"], "option of the objective")
+    require_known(options, ["sqrt", "sigmoid:1"], "option of the objective")
     require_known(set(re.findall(r"\n(\w+)", text)), _FIELDS.split(), "field")
     require_known(np.unique(decision).tolist(), range((NAN_MISSING + 1) << 2), "kind of split")
     zero_missing = bool((decision >> 2 == ZERO_MISSING).any())
     if zero_missing and ((decision & CATEGORICAL).any() or (decision >> 2 == NAN_MISSING).any()):
         raise Unfusable("zero is missing in some of the model's splits and not in others")
     intake = InputRules(
-        Encoding(_categories(model, X)),
+        Encoding(_categories(booster, X)),
         missing=(-TINY, TINY) if zero_missing else None,
         typed=True,
         narrow_integers=True,
@@ -137,10 +137,10 @@ def _sets(text: str) -> list[np.ndarray]:
     return np.split(_numbers(text, "cat_threshold", np.uint32), ends)[:-1]
 
 
-def _categories(model: LibraryModel, X: Table) -> tuple[tuple[Label, ...] | None, ...]:
+def _categories(booster: LibraryModel, X: Table) -> tuple[tuple[Label, ...] | None, ...]:
     """The model keeps each categorical column's labels, but not which columns those were."""
-    lists = model.booster_.pandas_categorical or []
-    kinds = ["number"] * model.n_features_in_ if column_names(X) is None else kinds_of(X)
+    lists = booster.pandas_categorical or []
+    kinds = ["number"] * booster.num_feature() if column_names(X) is None else kinds_of(X)
     if kinds.count("category") != len(lists):
         raise Unfusable("the table's categorical columns are not those that LightGBM recorded")
     labels = map(as_labels, lists)

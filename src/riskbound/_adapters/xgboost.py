@@ -14,15 +14,19 @@ from riskbound._tables.frames import column_names
 from riskbound._types import Floats, LibraryModel, Table
 
 
-class XGBoost(Adapter):
+class _Library(Adapter):
     library = "xgboost"
+
+    def read(self, models: Sequence[LibraryModel], rows: Table) -> ForestMembers:
+        origin = "xgboost.Booster" if self.kind == "Booster" else type(self.model).__name__
+        return join((read_xgboost(model, rows) for model in models), origin)
+
+
+class XGBoost(_Library):
     classes = ("XGBRegressor", "XGBRFRegressor", "XGBModel")
     aliases: ClassVar[Mapping[str, tuple[str, ...]]] = {"random_state": ("seed",), "n_jobs": ("nthread",)}
     squared_losses = ("reg:squarederror",)
     offset_parameters = ("base_margin", "base_margin_eval_set")
-
-    def read(self, models: Sequence[LibraryModel], rows: Table) -> ForestMembers:
-        return join((read_xgboost(model, rows) for model in models), type(self.model).__name__)
 
     def trace(self, X: Table, y: Floats) -> Trace | None:
         def apply(rounds: int) -> np.ndarray:
@@ -38,8 +42,7 @@ class XGBoost(Adapter):
         return plain and self.model.subsample in (None, 1)
 
 
-class XGBoostBooster(Adapter):
-    library = "xgboost"
+class XGBoostBooster(_Library):
     classes = ("Booster",)
 
     @property

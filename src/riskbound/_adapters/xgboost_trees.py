@@ -42,7 +42,9 @@ _UNSIGNED_TYPES = (12, 14, 16)  # labels of 16, 32 and 64 bits, which are writte
 
 
 def read_xgboost(model: LibraryModel, rows: Table) -> Reading:
-    saved = decode(bytes(model.get_booster().save_raw("ubj")))
+    """An estimator predicts in place, up to its best iteration. A Booster takes a DMatrix, and uses every tree."""
+    in_place = hasattr(model, "get_booster")
+    saved = decode(bytes((model.get_booster() if in_place else model).save_raw("ubj")))
     learner, cuts_labels = saved["learner"], list(saved["version"]) < [3, 4]
     booster, objective = learner["gradient_booster"], learner["objective"]["name"]
     if booster["name"] == "gblinear":
@@ -51,8 +53,8 @@ def read_xgboost(model: LibraryModel, rows: Table) -> Reading:
     if len(bases) > 1:
         raise Unfusable("the model has several outputs")
     forest = booster.get("gbtree", booster)["model"]
-    rounds = int(learner["attributes"].get("best_iteration", -2)) + 1  # -1 takes them all
-    trees = forest["trees"][: forest["iteration_indptr"][rounds]]
+    best = learner["attributes"].get("best_iteration") if in_place else None
+    trees = forest["trees"][: forest["iteration_indptr"][-1 if best is None else int(best) + 1]]
     fields = {*booster, *forest, *learner["learner_model_param"], *trees[0]}
     require_known(fields, _FIELDS.split(), "field")
     require_known([booster["name"]], ("gbtree", "dart"), "booster")
@@ -60,15 +62,16 @@ def read_xgboost(model: LibraryModel, rows: Table) -> Reading:
     width = int(learner["learner_model_param"]["num_feature"])
     intake = InputRules(
         Encoding(_categories(forest, width, rows if cuts_labels else None), closed=True),
-        missing=_missing_range(model.missing),
+        largest=None if in_place else float(rounding_to(np.array(np.finfo(np.float32).max))),
+        missing=_missing_range(model.missing) if in_place else None,
         absent="missing",
         typed=True,
     )
     link = LINKS[objective]
     base, nodes = _margin(bases[0], link), _nodes(trees)
     leaf = nodes.leaf
-    # With this older layout, DART adds the base to each leaf and takes it off again.
-    if "weight_drop" in booster:
+    # With this older layout, DART in place adds the base to each leaf and takes it off again.
+    if in_place and "weight_drop" in booster:
         leaf = leaf + np.float32(base) - np.float32(base)
     weights = np.array(booster.get("weight_drop", forest.get("weight_drop", [1] * len(trees))), np.float32)
     leaf = leaf * np.repeat(weights[: len(trees)], np.asarray(nodes.counts))

@@ -65,7 +65,9 @@ class InputRules(Transform):
             raise TypeError("X is sparse, but the model needs dense data. Convert it with X.toarray().")
         self.encoding.require_width(rows.table.shape[1])
         if self.largest is not None:  # scikit-learn takes NaN from dense tables only
-            Require(self.largest, allow_nan=False)(rows.table.data.astype(np.float64)[None])
+            Require(self.largest, allow_nan=self.absent == "missing")(
+                rows.table.data.astype(np.float64)[None]
+            )
         return self._finish(
             rows, dense_columns(rows.table, columns, np.nan if self.absent == "missing" else 0.0)
         )
