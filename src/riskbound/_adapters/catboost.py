@@ -6,7 +6,10 @@ from typing import ClassVar
 import numpy as np
 
 from riskbound._adapters.base import Adapter, Settings, draw_seed
+from riskbound._adapters.catboost_trees import read_catboost
+from riskbound._adapters.reading import join
 from riskbound._adapters.traces import Leaves, Trace, TreeTrace, trees_to_read, unshrunk
+from riskbound._models.forest import ForestMembers
 from riskbound._types import Floats, LibraryModel, Table
 
 _LOGGING = ("verbose", "verbose_eval", "silent", "logging_level", "metric_period")
@@ -33,6 +36,9 @@ class CatBoost(Adapter):
     def feature_names(self) -> tuple[str, ...] | None:
         names = tuple(self.model.feature_names_ or ())
         return None if all(name == str(at) for at, name in enumerate(names)) else names
+
+    def read(self, models: Sequence[LibraryModel], rows: Table) -> ForestMembers:
+        return join((read_catboost(model, rows) for model in models), type(self.model).__name__)
 
     def trace(self, X: Table, y: Floats) -> Trace | None:
         model, settings = self.model, self.model.get_all_params()

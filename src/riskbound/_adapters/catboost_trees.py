@@ -1,0 +1,118 @@
+"""CatBoost goes right if float32(x) > t. It lists its distinct tests once, and each split names one of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from riskbound._adapters.flatbuffer import Record
+from riskbound._adapters.reading import Nodes, Reading, Unfusable, require_known, rounding_to
+from riskbound._kernels.trees import LinkName, starts_of
+from riskbound._tables.columns import kinds_of
+from riskbound._tables.frames import column_names
+from riskbound._transforms.encoding import Encoding
+from riskbound._transforms.input_rules import InputRules
+from riskbound._types import Flags, Floats, Indices, LibraryModel, Table
+
+_LINKS: dict[str, LinkName] = {"RawFormulaVal": "identity", "Exponent": "exp"}
+_MOST_NODES = 1 << 24
+_HEADER = 8  # the bytes "CBM1", and the length of the record that follows
+# The places of the fields in CatBoost's schema: of a model's trees, and of a numeric feature.
+_OUTPUTS, _SPLITS, _SIZES, _, _LABELLED, _NUMERIC, _ONE_HOT, _STATISTICS, _LEAVES, _, _STEPS, _LEAF_OF = (
+    range(12)
+)
+_HAS_NAN, _, _COLUMN, _BORDERS, _, _NAN_RULE = range(6)
+_NAN_IS_LARGEST = 2
+
+
+class Tests(NamedTuple):
+    column: Indices
+    threshold: Floats
+    missing_left: Flags
+
+
+def read_catboost(model: LibraryModel, rows: Table) -> Reading:
+    if model.get_text_feature_indices() or model.get_embedding_feature_indices():
+        raise Unfusable("CatBoost computes its text and embedding features with models of their own")
+    if column_names(rows) is not None and "time" in kinds_of(rows):
+        raise Unfusable("CatBoost reads a date as a count of whatever unit it is stored in")
+    saved = model.__getstate__()["__model"]
+    require_known([saved[:4]], [b"CBM1"], "format")
+    trees = Record(saved, _HEADER).record(1)
+    if trees.number(_OUTPUTS, "i") != 1:
+        raise Unfusable("the model has several outputs")
+    if trees.records(_LABELLED):
+        raise Unfusable("the model has categorical features")
+    # Only the regressor's predict undoes the link of its loss.
+    output = getattr(model, "_get_default_prediction_type", lambda: "RawFormulaVal")()
+    require_known([output], _LINKS, "kind of prediction")
+    scale, bias = model.get_scale_and_bias()
+    numeric = trees.records(_NUMERIC)
+    nodes = _nodes(trees, _numeric_tests(numeric), scale * trees.vector(_LEAVES, "<f8"))
+    return Reading(nodes, InputRules(Encoding.of_numbers(len(numeric))), bias, link=_LINKS[output])
+
+
+def _numeric_tests(features: list[Record]) -> Tests:
+    borders = [feature.vector(_BORDERS, "<f4") for feature in features]
+    columns = np.array([feature.number(_COLUMN, "i") for feature in features], np.intp)
+    nan_goes_left = np.array(
+        [not f.number(_HAS_NAN, "?") or f.number(_NAN_RULE, "b") != _NAN_IS_LARGEST for f in features], bool
+    )
+    counts = list(map(len, borders))
+    thresholds = rounding_to(np.concatenate([np.empty(0, np.float32), *borders]))
+    return Tests(columns.repeat(counts), thresholds, nan_goes_left.repeat(counts))
+
+
+def _nodes(trees: Record, tests: Tests, leaves: Floats) -> Nodes:
+    sizes, splits = trees.vector(_SIZES, "<i4").astype(np.int64), trees.vector(_SPLITS, "<i4")
+    steps = trees.vector(_STEPS, "(2,)<u2")
+    if len(steps):
+        counts, left, right, split, leaf = _stepped(sizes, steps, trees.vector(_LEAF_OF, "<i4"))
+    else:
+        counts, left, right, split, leaf = _symmetric(sizes)
+    is_split = left >= 0
+    chosen = splits[split[is_split]]
+
+    def spread(values: np.ndarray, where: Flags = is_split) -> np.ndarray:
+        spread_out = np.zeros(len(where), values.dtype)
+        spread_out[where] = values
+        return spread_out
+
+    column, threshold, missing_left = (spread(values[chosen]) for values in tests)
+    return Nodes(
+        counts, left, right, column, threshold, missing_left, spread(leaves[leaf[~is_split]], ~is_split)
+    )
+
+
+def _symmetric(depths: Indices) -> tuple[Indices, ...]:
+    """Full trees with one test for each level: their sizes, and each node's children, split and leaf.
+
+    A tree's last split gives the highest bit of a leaf's number. With that split at the root, leaves keep their order.
+    """
+    counts = 2 ** (depths + 1) - 1
+    if counts.sum() > _MOST_NODES:
+        raise Unfusable("CatBoost's symmetric trees are too deep to be written out node by node")
+    tree, place = _places(counts)
+    level = np.frexp(place + 1)[1] - 1
+    is_leaf = level == depths[tree]
+    left = np.where(is_leaf, -1, 2 * place + 1)
+    return counts, left, left + ~is_leaf, starts_of(depths)[tree + 1] - 1 - level, np.cumsum(is_leaf) - 1
+
+
+def _stepped(sizes: Indices, steps: np.ndarray, leaf_of: np.ndarray) -> tuple[Indices, ...]:
+    """The same for trees of any shape, where a node has the distances to its children.
+
+    A distance of 0 leads to a leaf that the node itself holds. So each node becomes two: its test, and that leaf.
+    A node that holds no leaf has −1 for it, and no path leads there.
+    """
+    place = _places(sizes)[1][:, np.newaxis]
+    children = np.full((len(steps), 2, 2), -1)
+    children[:, 0] = np.where(steps > 0, 2 * (place + steps), 2 * place + 1)
+    children[~steps.any(axis=1)] = -1
+    left, right = children.reshape(-1, 2).T
+    return 2 * sizes, left, right, np.arange(len(steps)).repeat(2), leaf_of.repeat(2)
+
+
+def _places(counts: Indices) -> tuple[Indices, Indices]:
+    """Each node's tree, and its place in that tree."""
+    tree = np.arange(len(counts)).repeat(counts)
+    return tree, np.arange(len(tree)) - starts_of(counts)[tree]
