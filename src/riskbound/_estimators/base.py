@@ -83,7 +83,7 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator, Generic[Trained
     assume_independent: bool
     n_jobs: int | None
     random_state: Seed
-    verbose: bool
+    verbose: bool | None
     _fit: Fit[Trained, Calibrated] | None = None
 
     _LIVE: ClassVar[tuple[str, ...]] = ()

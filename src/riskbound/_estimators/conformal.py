@@ -96,8 +96,9 @@ class ConformalRegressor(IntervalQueries, Wrapper[Models, Weighted]):
         model that is trained alone keeps its own thread settings.
     random_state : int, numpy.random.Generator or numpy.random.RandomState, optional
         Seeds the splits, and any model that has no seed of its own.
-    verbose : bool, default False
-        Whether to show a progress bar while the members train.
+    verbose : bool, optional
+        Whether to show a progress bar while the members train. By default, it shows only on a terminal, once
+        training has lasted two seconds.
 
     See Also
     --------
@@ -161,7 +162,7 @@ class ConformalRegressor(IntervalQueries, Wrapper[Models, Weighted]):
     max_refits: int = 20_000
     n_jobs: int | None = None
     random_state: Seed = None
-    verbose: bool = False
+    verbose: bool | None = None
 
     def calibrate(self, X: Table, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
         """Calibrate a fitted model on rows that it has never seen.

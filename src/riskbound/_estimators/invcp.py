@@ -77,8 +77,9 @@ class InvCP(ConformalRegressor):
         model that is trained alone keeps its own thread settings.
     random_state : int, numpy.random.Generator or numpy.random.RandomState, optional
         Seeds the splits, and any model that has no seed of its own.
-    verbose : bool, default False
-        Whether to show a progress bar while the members train.
+    verbose : bool, optional
+        Whether to show a progress bar while the members train. By default, it shows only on a terminal, once
+        training has lasted two seconds.
 
     See Also
     --------

@@ -129,8 +129,9 @@ class SelectiveRegressor(Wrapper[Selector, Decision]):
         model that is trained alone keeps its own thread settings.
     random_state : int, numpy.random.Generator or numpy.random.RandomState, optional
         Seeds the splits, and any model that has no seed of its own.
-    verbose : bool, default False
-        Whether to show a progress bar while the members train.
+    verbose : bool, optional
+        Whether to show a progress bar while the members train. By default, it shows only on a terminal, once
+        training has lasted two seconds.
 
     Warns
     -----
@@ -187,7 +188,7 @@ class SelectiveRegressor(Wrapper[Selector, Decision]):
     assume_independent: bool = False
     n_jobs: int | None = None
     random_state: Seed = None
-    verbose: bool = False
+    verbose: bool | None = None
 
     @preserving_process_state()
     def calibrate(self, X: Table, y: ArrayLike | None = None, *, groups: ArrayLike | None = None) -> Self:

@@ -1,6 +1,7 @@
 """Trains clones of one estimator on samples of one dataset, in parallel and repeatably."""
 
 import copy
+import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,9 +18,12 @@ from riskbound._adapters.registry import adapter_of
 from riskbound._kernels.threads import thread_count
 from riskbound._tables.frames import as_table, take_rows
 from riskbound._training.dataset import Dataset
+from riskbound._training.memory import free_memory, require_room, size_of
 from riskbound._training.process_state import preserving_process_state, thread_pools
 from riskbound._types import Floats, Indices, LibraryModel, Model, Seed
 from riskbound._validation import as_finite
+
+_PATIENCE = 2.0  # seconds, after which a terminal shows the progress
 
 
 class Sample(NamedTuple):
@@ -38,7 +42,7 @@ class Trainer:
     data: Dataset
     fit_params: Settings
     rng: np.random.Generator
-    verbose: bool = False
+    verbose: bool | None = False
 
     def __post_init__(self) -> None:
         refuse_offsets(self.estimator, self.fit_params)
@@ -84,13 +88,26 @@ class Trainer:
             own,
             threads,
             get_config(),
+            count,
+            free_memory(),
         )
-        tasks = (delayed(job.run)(self.clone(limits), sample) for sample in samples)
+        # The worker does the check, since some backends return nothing until all are trained.
+        tasks = (
+            delayed(job.run if member else job.run_first)(self.clone(limits), sample)
+            for member, sample in enumerate(samples)
+        )
         streams = get_active_backend(prefer="threads")[0].supports_return_generator
         with thread_pools().select(user_api="blas").limit(limits=threads):
             # scikit-learn's Parallel would rewrite the process's warnings filters from every thread.
             fitted = Parallel(workers, prefer="threads", return_as="generator" if streams else "list")(tasks)
-            return list(tqdm(fitted, "Training", count, unit="model", disable=not self.verbose))
+            return list(tqdm(fitted, "Training", count, unit="model", **self._progress_settings()))
+
+    def _progress_settings(self) -> Settings:
+        if self.verbose is not None:
+            return {"disable": not self.verbose}
+        # tqdm's own test takes a stream without `isatty`, such as a logger's, for a terminal.
+        on_terminal = hasattr(sys.stderr, "isatty") and sys.stderr.isatty()
+        return {"disable": not on_terminal, "delay": _PATIENCE, "leave": False}
 
     @cached_property
     def _per_row(self) -> list[str]:
@@ -122,6 +139,14 @@ class _MemberJob(NamedTuple):
     threads: int
     config: Settings
     """scikit-learn's, which each thread keeps for itself."""
+    members: int
+    free_bytes: int
+
+    def run_first(self, model: Model, sample: Sample) -> tuple[Model, Floats | None]:
+        """What the model holds before it is trained, such as a frozen step, is shared by all members."""
+        shared, result = size_of(model), self.run(model, sample)
+        require_room(size_of(model) - shared, self.members, self.free_bytes)
+        return result
 
     def run(self, model: Model, sample: Sample) -> tuple[Model, Floats | None]:
         rows, counts = sample.rows, sample.counts
