@@ -1,6 +1,6 @@
 """Names for the types that cross module boundaries."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -26,6 +26,10 @@ class Model(Protocol):
     """A regressor. Only the adapters may assume more of one."""
 
     def predict(self, X: Any, /) -> Any: ...
+
+
+Function: TypeAlias = Callable[[Table], ArrayLike]
+"""From rows to one number for each."""
 
 
 class _CrossValidator(Protocol):

@@ -1,6 +1,7 @@
 """Finds the adapter of a model."""
 
 from riskbound._adapters.base import Adapter
+from riskbound._adapters.borrowed import Borrowed
 from riskbound._adapters.catboost import CatBoost
 from riskbound._adapters.lightgbm import LightGBM, LightGBMBooster
 from riskbound._adapters.sklearn import ScikitLearn
@@ -13,6 +14,7 @@ ADAPTERS: tuple[type[Adapter], ...] = (
     *(XGBoost, XGBoostBooster),
     *(LightGBM, LightGBMBooster),
     CatBoost,
+    Borrowed,
 )
 _BY_CLASS = {(adapter.library, name): adapter for adapter in ADAPTERS for name in adapter.classes}
 

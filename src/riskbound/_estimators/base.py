@@ -33,7 +33,7 @@ from riskbound._tables.vectors import require_aligned
 from riskbound._training.dataset import Dataset
 from riskbound._training.held_out import HeldOut
 from riskbound._training.leakage import TrainingRecord
-from riskbound._training.prefit import is_frozen, own_copy, require_regressor
+from riskbound._training.prefit import is_frozen, own_copy, require_trainable
 from riskbound._training.process_state import preserving_process_state
 from riskbound._training.recognition import refuse_training_rows
 from riskbound._training.trainer import Trainer, as_generator
@@ -355,12 +355,7 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator, Generic[Trained
     def _trainer(
         self, X: Table, y: ArrayLike, groups: ArrayLike | None, fit_params: dict[str, Any]
     ) -> Trainer:
-        require_regressor(self.estimator)
-        if not hasattr(self.estimator, "get_params"):
-            raise ValueError(
-                f"fit trains clones, and {type(self.estimator).__name__} has no get_params to clone it by. "
-                "Fit it yourself, then call calibrate."
-            )
+        require_trainable(self.estimator)
         if isinstance(self.estimator, BaseEstimator) and get_tags(self.estimator).input_tags.pairwise:
             raise ValueError(
                 "A precomputed kernel cannot be split by row. Fit the model first, then calibrate."

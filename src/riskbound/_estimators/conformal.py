@@ -26,7 +26,7 @@ from riskbound._tables.frames import Name
 from riskbound._tables.rows import Chunk
 from riskbound._training.dataset import Dataset
 from riskbound._training.held_out import HeldOut
-from riskbound._training.prefit import is_frozen, needed_columns
+from riskbound._training.prefit import behind_method, is_frozen, needed_columns, require_trainable
 from riskbound._training.process_state import preserving_process_state
 from riskbound._training.trainer import Trainer
 from riskbound._types import Floats, MethodName, Model, Seed, Splitter, Table
@@ -54,9 +54,9 @@ class ConformalRegressor(IntervalQueries, Wrapper[Models, Weighted]):
 
     Parameters
     ----------
-    estimator : regressor
-        The model. `fit` trains clones of it, and `calibrate` takes one that is already fitted. X reaches it
-        as given, except that a frame's columns are matched to those of training.
+    estimator : regressor or callable
+        The model. `fit` trains clones of it. `calibrate` takes one that is already fitted, or a function from
+        X to predictions. X reaches it as given, except that a frame's columns are matched to those of training.
     method : {"split", "cv+", "jackknife+", "bootstrap"}, default "split"
         How held-out errors are obtained. ``"split"`` sets rows aside. The others retrain the model on folds,
         without each row, or on bootstrap samples, so that every row both trains and calibrates.
@@ -86,6 +86,7 @@ class ConformalRegressor(IntervalQueries, Wrapper[Models, Weighted]):
         in place of the built-in model.
     quantile_estimators : pair of regressors, optional
         For ``"quantile"``: the lower and upper quantile models. By default they are made from `estimator`.
+        `calibrate` also takes functions.
     quantile_level : float, default 0.9
         For ``"quantile"`` without `quantile_estimators`: the central share that the two models learn to
         enclose.
@@ -167,8 +168,9 @@ class ConformalRegressor(IntervalQueries, Wrapper[Models, Weighted]):
     def calibrate(self, X: Table, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
         """Calibrate a fitted model on rows that it has never seen.
 
-        Before any `fit`, the estimator must be fitted already, and a copy of it is kept. After `fit`, the
-        trained model stays and the new rows replace its calibration.
+        Before any `fit`, the estimator must be fitted already, and a copy of it is kept. A function, or an
+        object that cannot be copied, is checked for changes whenever it predicts. After `fit`, the trained
+        model stays and the new rows replace its calibration.
 
         Parameters
         ----------
@@ -188,7 +190,7 @@ class ConformalRegressor(IntervalQueries, Wrapper[Models, Weighted]):
         ------
         ValueError
             If `method` is not ``"split"``, if `fit` trained on these rows or groups, or if an option of
-            training has changed since. The training rows of a model fitted elsewhere cannot be recognised.
+            training has changed since. The training rows of a model fitted elsewhere are not always recognised.
 
         Examples
         --------
@@ -320,6 +322,8 @@ class ConformalRegressor(IntervalQueries, Wrapper[Models, Weighted]):
                 f"by is a {type(self.by).__name__}. Give a column name, or a function X -> labels."
             )
         method, score = self._method().method, self.conformity_score
+        for side in (self.quantile_estimators or ()) if trains else ():
+            require_trainable(side, "one of quantile_estimators")
         teaches_scale = score == "normalized" and not self._method().scale_is_given(is_frozen)
         self._refuse_unused(
             cv=(method == "cv+" or (method == "split" and trains and teaches_scale), _CV_NEEDS),
@@ -355,7 +359,7 @@ class ConformalRegressor(IntervalQueries, Wrapper[Models, Weighted]):
         )
 
     def _columns_for(self, estimator: Model, X: Table) -> Table:
-        models: list[Any] = [estimator, *(self.quantile_estimators or ())]
+        models: list[Any] = [estimator, *map(behind_method, self.quantile_estimators or ())]
         models += [self.scale_estimator] if feature_names(self.scale_estimator) else []
         readers = self.by, self.likelihood_ratio, self.scale_estimator, getattr(self, "tolerance", None)
         return needed_columns(X, models, readers)

@@ -32,9 +32,9 @@ class InvCP(ConformalRegressor):
 
     Parameters
     ----------
-    estimator : regressor
-        The model. `fit` trains clones of it, and `calibrate` takes one that is already fitted. X reaches it
-        as given, except that a frame's columns are matched to those of training.
+    estimator : regressor or callable
+        The model. `fit` trains clones of it. `calibrate` takes one that is already fitted, or a function from
+        X to predictions. X reaches it as given, except that a frame's columns are matched to those of training.
     tolerance : float, Tolerance or callable
         What counts as a miss. A number is the largest absolute error that you accept. See `Tolerance` for the
         other forms.
@@ -67,6 +67,7 @@ class InvCP(ConformalRegressor):
         in place of the built-in model.
     quantile_estimators : pair of regressors, optional
         For ``"quantile"``: the lower and upper quantile models. By default they are made from `estimator`.
+        `calibrate` also takes functions.
     quantile_level : float, default 0.9
         For ``"quantile"`` without `quantile_estimators`: the central share that the two models learn to
         enclose.

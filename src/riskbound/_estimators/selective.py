@@ -89,9 +89,9 @@ class SelectiveRegressor(Wrapper[Selector, Decision]):
 
     Parameters
     ----------
-    estimator : regressor
-        The model. `fit` trains clones of it, and `calibrate` takes one that is already fitted. X reaches it
-        as given, except that a frame's columns are matched to those of training.
+    estimator : regressor or callable
+        The model. `fit` trains clones of it. `calibrate` takes one that is already fitted, or a function from
+        X to predictions. X reaches it as given, except that a frame's columns are matched to those of training.
     uncertainty : {"auto", "doubt_var", "doubt_int", "plugin", "scross", "conformal_width"}, default "auto"
         How rows are scored. All but the first are from [1]_, and must retrain the model.
 

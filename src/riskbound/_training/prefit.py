@@ -5,6 +5,7 @@ from typing import Any
 
 from sklearn.exceptions import NotFittedError
 
+from riskbound._adapters.borrowed import BorrowedModel
 from riskbound._adapters.fit_params import OFFSET_REMEDY
 from riskbound._adapters.fuse import fuse
 from riskbound._adapters.registry import adapter_of
@@ -12,13 +13,14 @@ from riskbound._models.base import Members
 from riskbound._models.composite import OnColumns
 from riskbound._tables.frames import Name, as_table, column_names, take_columns
 from riskbound._tables.schema import Schema
-from riskbound._types import Model, Table
+from riskbound._types import Function, Model, Table
 
 
-def own_copy(model: Model, name: str = "estimator") -> Model:
-    """A fitted model that the user's later refits cannot change."""
-    require_regressor(model)
-    adapter = adapter_of(model)
+def own_copy(model: Model | Function, name: str = "estimator") -> Model:
+    """A fitted model that the user's later refits cannot change, or else one that notices them."""
+    adapter = adapter_of(model := behind_method(model))
+    if not is_function(model):
+        require_regressor(model)
     if not adapter.is_fitted():
         raise NotFittedError(
             f"{name} is not fitted, and calibrate trains nothing. Fit it first, or call fit."
@@ -26,12 +28,21 @@ def own_copy(model: Model, name: str = "estimator") -> Model:
     if adapter.final_step().trained_with_offset():
         raise ValueError(f"{name} was trained with an offset for each row. {OFFSET_REMEDY}")
     try:
-        return adapter.copy()
-    except TypeError as error:
-        raise ValueError(
-            f"{name} cannot be copied ({error}), so a later change to it would void the calibration. Give it a "
-            "__deepcopy__, or pass its predictions to assess or Calibration."
-        ) from error
+        duplicate = adapter.copy()
+    except Exception:  # sessions, sockets and tensors each refuse with an error of their own
+        return BorrowedModel(model)
+    # A function's copy still shares its closure and its globals.
+    return BorrowedModel(duplicate) if is_function(model) else duplicate
+
+
+def behind_method(model: Any) -> Any:
+    """For a library model's own `predict`, the model, which can be copied, fused and asked for its columns."""
+    owner = getattr(model, "__self__", None)
+    return owner if adapter_of(owner).kind and model == getattr(owner, "predict", None) else model
+
+
+def is_function(model: object) -> bool:
+    return callable(model) and not hasattr(model, "predict")
 
 
 def needed_columns(X: Table, models: Iterable[Model], readers: Iterable[Any]) -> Table:
@@ -88,8 +99,25 @@ def is_frozen(model: object) -> bool:
     return adapter_of(model).kind == "FrozenEstimator"
 
 
-def require_regressor(model: Model) -> None:
+def require_regressor(model: object) -> None:
     if not adapter_of(model).is_regressor():
         raise ValueError(
             f"{type(model).__name__} is not a regressor. Give a model whose predict gives numbers."
         )
+
+
+def require_trainable(model: object, name: str = "estimator") -> None:
+    remedy = "Fit it yourself, then call calibrate."
+    if is_function(model):
+        raise ValueError(
+            f"fit trains clones, and {name} is a function. Give an estimator, or call calibrate."
+        )
+    require_regressor(model)
+    if not hasattr(model, "get_params"):
+        raise ValueError(
+            f"fit trains clones, and {type(model).__name__} has no get_params to clone it by. {remedy}"
+        )
+    try:
+        adapter_of(model).clone()
+    except TypeError as error:
+        raise ValueError(f"fit trains clones, and {name} cannot be cloned ({error}). {remedy}") from error
