@@ -1,23 +1,29 @@
 """Single passes over a sequence."""
 
+from libc.math cimport fabs
+from libc.stdint cimport int64_t
+
 from matrix cimport view_doubles
+from vectorised cimport vectorised_void
 
 
-def all_finite(array, Py_ssize_t size):
+cdef vectorised_void count_within(const double* values, Py_ssize_t size, double limit, int64_t* out) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef int64_t count = 0
+    for i in range(size):
+        count += fabs(values[i]) <= limit
+    out[0] = count
+
+
+def all_within(array, Py_ssize_t size, double limit):
+    """Whether no value is NaN, or larger in size than the limit."""
     if size == 0:
         return True
     cdef const double* values = view_doubles(array, size)
-    cdef Py_ssize_t i, lane, whole = size - size % 8
-    cdef double[8] zeros = [0, 0, 0, 0, 0, 0, 0, 0]  # a finite value times zero is zero; any other is NaN
+    cdef int64_t count
     with nogil:
-        for i in range(0, whole, 8):
-            for lane in range(8):
-                zeros[lane] += values[i + lane] * 0.0
-        for i in range(whole, size):
-            zeros[0] += values[i] * 0.0
-        for lane in range(1, 8):
-            zeros[0] += zeros[lane]
-    return zeros[0] == 0
+        count_within(values, size, limit, &count)
+    return count == size
 
 
 def bet_on_change(

@@ -6,16 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskbound._kernels.sequences import all_finite
+from riskbound._kernels.sequences import all_finite, any_nan
 from riskbound._tables.labels import as_codes
 from riskbound._tables.vectors import as_array, is_missing, require_aligned, require_length
 from riskbound._types import Flags, Floats, Indices
 
+REAL = (float, int, numbers.Real)
+"""For `isinstance`, which takes ten times as long for the abstract class as for the usual ones."""
+_FLOAT, _NARROW = np.dtype(np.float64), (np.float32, np.float16)
+
 
 def as_floats(values: ArrayLike, name: str) -> Floats:
     """A float64 array, in which every kind of missing value is NaN. It may share the caller's memory."""
-    array = as_array(values)
-    if array.dtype == np.float64 and array.flags.aligned:
+    array = values if type(values) is np.ndarray else as_array(values)
+    if array.dtype == _FLOAT and array.flags.aligned:
         return array
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
@@ -32,6 +36,8 @@ def as_floats(values: ArrayLike, name: str) -> Floats:
 def as_vector(values: ArrayLike, name: str, length: int | None = None) -> Floats:
     """One contiguous float64 for each row. With a length, a single number stands for every row."""
     array = as_floats(values, name)
+    if array.ndim == 1 and (length is None or len(array) == length):
+        return np.ascontiguousarray(array)
     if array.ndim == 0 and length is not None:
         return np.full(length, array)
     if array.ndim == 2 and array.shape[1] == 1:
@@ -118,21 +124,23 @@ def as_intervals(values: ArrayLike, length: int | None = None) -> Floats:
             f"intervals has shape {intervals.shape}. Give a lower and an upper end for each row."
         )
     require_length(intervals, "intervals", length)
-    refuse(np.isnan(intervals), "intervals", "missing (NaN)", "Write an open side as -inf or inf.")
+    if any_nan(intervals):
+        refuse(np.isnan(intervals), "intervals", "missing (NaN)", "Write an open side as -inf or inf.")
     return intervals
 
 
 def as_probability(value: Any, name: str, *, allow_one: bool = False) -> float:
     """A level, coverage or risk. A narrow float means the decimal that it prints as."""
-    if isinstance(value, numbers.Real) and (0 < value < 1 or (allow_one and value == 1)):  # type: ignore[operator]
-        return float(str(value)) if isinstance(value, np.float32 | np.float16) else float(value)
+    if isinstance(value, REAL) and (0 < value < 1 or (allow_one and value == 1)):  # type: ignore[operator]
+        return float(str(value)) if isinstance(value, _NARROW) else float(value)
     raise ValueError(f"{name} is {value!r}, but must lie between 0 and 1. Write 90% as 0.9.")
 
 
 def as_levels(value: Any, name: str) -> list[float]:
     """One probability, or a sequence of them."""
-    levels = [as_probability(level, name) for level in ([value] if is_single(value) else value)]
-    if not levels:
+    if is_single(value):
+        return [as_probability(value, name)]
+    if not (levels := [as_probability(level, name) for level in value]):
         raise ValueError(f"{name} is empty. Give at least one level.")
     return levels
 

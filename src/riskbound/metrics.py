@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from riskbound._kernels.bands import count_covered, interval_scores
 from riskbound._stats.masses import conformal_rank
-from riskbound._stats.tolerances import Tolerance, as_tolerance, is_outside
+from riskbound._stats.tolerances import Tolerance, as_tolerance
 from riskbound._tables.vectors import require_aligned
 from riskbound._types import Flags, Floats
 from riskbound._validation import (
@@ -349,7 +350,9 @@ def interval_coverage(y_true: ArrayLike, intervals: ArrayLike) -> float | Floats
     >>> print(metrics.interval_coverage([2, 5], [[0, 2], [0, 2]]))
     0.5
     """
-    return _mean(~is_outside(*_labels_and_ends(y_true, intervals)))
+    y_true, intervals = _labels_and_intervals(y_true, intervals)
+    covered = count_covered(y_true, intervals, math.prod(levels := intervals.shape[2:]))
+    return covered.reshape(levels)[()] / (len(y_true) or math.nan)
 
 
 def interval_width(intervals: ArrayLike) -> float | Floats:
@@ -410,9 +413,15 @@ def interval_score(
     >>> print(metrics.interval_score([3], [[0, 2]], confidence_level=0.5))
     6.0
     """
-    y_true, lower, upper = _labels_and_ends(y_true, intervals)
-    alpha = 1 - np.squeeze(as_levels(confidence_level, "confidence_level"))
-    return _mean(upper - lower + 2 / alpha * (np.maximum(lower - y_true, 0) + np.maximum(y_true - upper, 0)))
+    y_true, intervals = _labels_and_intervals(y_true, intervals)
+    penalties = [2 / (1 - level) for level in as_levels(confidence_level, "confidence_level")]
+    count = math.prod(intervals.shape[2:])
+    if len(penalties) not in (1, count):
+        raise ValueError(
+            f"confidence_level has {len(penalties)} levels, and intervals has {count}. Give one, or one for each."
+        )
+    scores = interval_scores(y_true, intervals, np.array(penalties * (count // len(penalties))))
+    return _mean(scores.reshape(len(y_true), *intervals.shape[2:]))
 
 
 def _losses(y_true: ArrayLike, y_pred: ArrayLike, loss: Loss) -> Floats:
@@ -425,11 +434,10 @@ def _losses(y_true: ArrayLike, y_pred: ArrayLike, loss: Loss) -> Floats:
     return as_tolerance(loss).misses(y_true, y_pred).astype(np.float64)
 
 
-def _labels_and_ends(y_true: ArrayLike, intervals: ArrayLike) -> tuple[Floats, Floats, Floats]:
+def _labels_and_intervals(y_true: ArrayLike, intervals: ArrayLike) -> tuple[Floats, Floats]:
     require_aligned(y_true=y_true, intervals=intervals)
     y_true = as_finite(y_true, "y_true")
-    intervals = as_intervals(intervals, len(y_true))
-    return y_true if intervals.ndim == 2 else y_true[:, np.newaxis], intervals[:, 0], intervals[:, 1]
+    return y_true, np.ascontiguousarray(as_intervals(intervals, len(y_true)))
 
 
 def _as_flags(accepted: ArrayLike, length: int | None = None) -> Flags:
@@ -439,4 +447,4 @@ def _as_flags(accepted: ArrayLike, length: int | None = None) -> Flags:
 
 
 def _mean(values: np.ndarray) -> Floats:
-    return values.mean(axis=0) if len(values) else np.full(values.shape[1:], np.nan)[()]
+    return values.sum(axis=0) / len(values) if len(values) else np.full(values.shape[1:], np.nan)[()]

@@ -12,6 +12,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 import riskbound as rb
+from riskbound._stats.bands import Band
 from riskbound._stats.dependence import Dependence
 from tests.samples import Witness, economical, noisy_line
 
@@ -30,7 +31,9 @@ def words(report):
 def test_the_autocorrelation_time_of_a_known_series(rng, size):
     y, no_floor = series(rng, size), np.full(size, -np.inf)
     of_ranks = 1 + 2 * np.sum(6 / np.pi * np.arcsin(0.9 ** np.arange(1, 200) / 2))
-    assert 0.9 < Dependence.of(y, 0 * y, no_floor, 0 * y).time / of_ranks < (1.4 if size < 10_000 else 1.1)
+    assert (
+        0.9 < Dependence.of(y, 0 * y, Band(no_floor, 0 * y)).time / of_ranks < (1.4 if size < 10_000 else 1.1)
+    )
 
 
 def test_the_bound_holds_on_a_series_and_does_not_if_independence_is_assumed(rng):

@@ -13,8 +13,9 @@ from riskbound._models.base import Members
 from riskbound._models.composite import MeanOf
 from riskbound._models.folds import FoldModels
 from riskbound._shift.ratios import Ratio
+from riskbound._stats.bands import Band
 from riskbound._stats.masses import PointMasses
-from riskbound._stats.scores import design_effect, two_sided_scores, typical_error, upper_scores
+from riskbound._stats.scores import design_effect, lower_scores, two_sided_scores, typical_error, upper_scores
 from riskbound._tables.labels import Label, as_label
 from riskbound._tables.rows import Chunk
 from riskbound._training.dataset import Dataset
@@ -70,13 +71,13 @@ def build_scorer(
     n_folds = 1 if models.folds is None else models.folds.count
 
     times = {
-        label: held.dependence(held.prediction, held.prediction, rows, cautious=False).time
+        label: held.dependence(Band(held.prediction, held.prediction), rows, cautious=False).time
         for label, rows in segments.items()
     }
 
-    def mondrian(scores: Floats, lower_scores: Floats | None = None) -> Mondrian:
+    def mondrian(scores: Floats, of_lower_side: Floats | None = None) -> Mondrian:
         def masses(label: Label | None, rows: Indices | slice) -> PointMasses:
-            columns: tuple[Any, ...] = lower_scores, weights, held.folds, data.groups
+            columns: tuple[Any, ...] = of_lower_side, weights, held.folds, data.groups
             lower, own, folds, groups = (None if column is None else column[rows] for column in columns)
             own_factor = max(design_effect(scores[rows], groups), times[label])
             return PointMasses(scores[rows], lower, own, folds, n_folds, own_factor)
@@ -94,7 +95,7 @@ def build_scorer(
         )
         least_spread = float(max(np.quantile(widths, 0.05) / 4, widths.mean() / 1000))
         centre, scale = centre_and_spread(lower, upper, least_spread)
-    above, below = upper_scores(data.y, centre, scale), upper_scores(-data.y, -centre, scale)
+    above, below = upper_scores(data.y, centre, scale), lower_scores(data.y, centre, scale)
     for_scores = for_residuals = mondrian(above, below)
     if held.quantiles is not None:
         for_scores = mondrian(two_sided_scores(data.y, lower, upper))

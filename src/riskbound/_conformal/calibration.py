@@ -1,13 +1,16 @@
 """Conformal intervals and miscoverage from arrays of held-out predictions."""
 
+import functools
+import math
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from riskbound._kernels.bands import widen
 from riskbound._kernels.masses import Centres
 from riskbound._kernels.sequences import all_finite
-from riskbound._stats.masses import PointMasses, Rule, warn_of_infinite
+from riskbound._stats.masses import PointMasses, Rule, conformal_quantile, conformal_rank, warn_of_infinite
 from riskbound._stats.scores import two_sided_scores
 from riskbound._tables.vectors import require_aligned
 from riskbound._types import Floats, Indices
@@ -30,7 +33,7 @@ from riskbound._validation import (
 class Calibration:
     """Conformal intervals from arrays of held-out predictions.
 
-    It sorts the absolute errors once, and then answers questions about new predictions. It needs no model,
+    It keeps the absolute errors, and answers questions about new predictions. It needs no model,
     and does not import scikit-learn.
 
     Parameters
@@ -68,6 +71,8 @@ class Calibration:
     >>> calibration.interval([100], confidence_level=0.8)
     array([[ 92., 108.]])
     """
+
+    _first_margin: tuple[float, float] | None = None
 
     def __init__(
         self,
@@ -128,12 +133,18 @@ class Calibration:
         >>> calibration.interval([[10, 12]], confidence_level=0.6)
         array([[ 8., 15.]])
         """
-        require_aligned(y_pred=y_pred, weights=weights, scale=scale)
-        levels = as_levels(confidence_level, "confidence_level")
-        intervals = self._masses.interval(self._centres(y_pred, weights, scale), levels)
-        if not all_finite(intervals):
-            warn_of_infinite(self._masses.explain_infinite(max(levels)), stacklevel=2)
-        return intervals[:, :, 0] if is_single(confidence_level) else intervals
+        if weights is not None or scale is not None:
+            require_aligned(y_pred=y_pred, weights=weights, scale=scale)
+        masses, levels = self._masses, as_levels(confidence_level, "confidence_level")
+        centres, single = self._centres(y_pred, weights, scale), is_single(confidence_level)
+        if single and masses.weights is None and masses.n_folds == 1:
+            intervals, finite = widen(centres.lower, centres.upper, centres.scale, self._margin(levels[0]))
+        else:
+            intervals = masses.interval(centres, levels)
+            intervals, finite = intervals[:, :, 0] if single else intervals, all_finite(intervals)
+        if not finite:
+            warn_of_infinite(masses.explain_infinite(max(levels)), stacklevel=2)
+        return intervals
 
     def miscoverage(
         self,
@@ -179,6 +190,19 @@ class Calibration:
         require_aligned(y_pred=y_pred, lower=lower, upper=upper, weights=weights, scale=scale)
         centres = self._centres(y_pred, weights, scale)
         return self._masses.miscoverage(centres, *as_band(lower, upper, len(centres.upper)), rule)
+
+    def _margin(self, level: float) -> float:
+        """Of split conformal. Most users ask for one level, so the scores are sorted only for a second."""
+        scores = self._masses.scores
+        first = self._first_margin = self._first_margin or (level, conformal_quantile(scores, level))
+        if level == first[0]:
+            return first[1]
+        rank = conformal_rank(level, len(scores))
+        return self._sorted_scores[rank - 1] if rank <= len(scores) else math.inf
+
+    @functools.cached_property
+    def _sorted_scores(self) -> Floats:
+        return np.sort(self._masses.scores)
 
     def _centres(self, y_pred: ArrayLike, weights: ArrayLike | None, scale: ArrayLike | None) -> Centres:
         require_both("weights", self._masses.weights is not None, weights is not None)

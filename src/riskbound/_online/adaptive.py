@@ -8,13 +8,14 @@ from numpy.typing import ArrayLike
 from riskbound._compiled import CompiledModel
 from riskbound._conformal.mondrian import labels_of, segments_of
 from riskbound._conformal.scorer import close_if_empty
+from riskbound._kernels.bands import widen
 from riskbound._online.lock import Lock
-from riskbound._stats.masses import conformal_rank
+from riskbound._stats.masses import conformal_quantile
 from riskbound._stats.scores import two_sided_scores
 from riskbound._stats.tolerances import is_outside
 from riskbound._tables.frames import evenly_spaced
 from riskbound._tables.labels import LabelIndex
-from riskbound._tables.rows import Chunk, Rows
+from riskbound._tables.rows import Rows
 from riskbound._tables.vectors import require_aligned
 from riskbound._types import Floats, Table
 from riskbound._validation import as_finite, as_intervals, as_probability, as_rows, require_count
@@ -120,12 +121,19 @@ class AdaptiveIntervals:
             The lower and upper ends, which may be infinite.
         """
         chunk = self.model.schema.match(X)
-        lower, upper, scale = self._place(chunk)
-        if (by := self.model.scorer.by) is None:
-            return _widen(lower, upper, scale * self._segments[0].margin)
-        labels, places = labels_of(chunk, by)
-        margins = [np.inf if at < 0 else self._segments[at].margin for at in self._index.find_all(labels)]
-        return _widen(lower, upper, scale * np.array(margins)[places])
+        scorer, margin = self.model.scorer, self._segments[0].margin
+        if scorer.by is None:
+            return chunk.stream_one(scorer.chunk_rows, lambda rows: self._widen(*self._place(rows), margin))
+        labels, places = labels_of(chunk, scorer.by)
+        margins = np.array(
+            [np.inf if at < 0 else self._segments[at].margin for at in self._index.find_all(labels)]
+        )
+
+        def of_segments(rows: Rows) -> Floats:
+            (lower, upper, scale), own = self._place(rows), margins[places[rows.span]]
+            return self._widen(lower, upper, own if scale is None else scale * own, 1.0)
+
+        return chunk.stream_one(scorer.chunk_rows, of_segments)
 
     def update(self, X: Table, y: ArrayLike, *, issued: ArrayLike | None = None) -> Self:
         """Move the working level and the window of scores with newly labelled rows.
@@ -162,7 +170,12 @@ class AdaptiveIntervals:
         require_aligned(X=X, y=y, issued=issued)
         chunk, by = self.model.schema.match(X), self.model.scorer.by
         y = as_finite(as_rows(y), "y", chunk.size)
-        lower, upper, scale = self._place(chunk)
+
+        def with_scale(rows: Rows) -> tuple[Floats, Floats, Floats]:
+            lower, upper, scale = self._place(rows)
+            return lower, upper, np.ones(len(lower)) if scale is None else scale
+
+        lower, upper, scale = chunk.stream(self.model.scorer.chunk_rows, with_scale)
         given = None if issued is None else as_intervals(issued, len(y))
         if given is not None and given.ndim != 2:
             raise ValueError(f"issued has shape {given.shape}. Give the intervals of one level: (rows, 2).")
@@ -172,7 +185,7 @@ class AdaptiveIntervals:
             for label, rows in segments.items():
                 segment = self._segments[place := self._place_of(label)]
                 ends = (
-                    _widen(lower[rows], upper[rows], scale[rows] * segment.margin)
+                    self._widen(lower[rows], upper[rows], scale[rows], segment.margin)
                     if given is None
                     else given[rows]
                 )
@@ -195,18 +208,18 @@ class AdaptiveIntervals:
         self._segments.append(_Segment.of(self.confidence_level, np.empty(0)))
         return self._index.add(label)
 
-    def _place(self, chunk: Chunk) -> Any:
-        scorer = self.model.scorer
+    def _place(self, rows: Rows) -> tuple[Floats, Floats, Floats | None]:
+        """The centres that the margin widens, and its scale."""
+        placed = self.model.scorer.place(rows)
+        lower, upper, scale, *_ = placed.centres
+        if self.model.scorer.quantile_pair is None:
+            prediction = np.ascontiguousarray(placed.prediction)
+            return prediction, prediction, scale
+        return lower.mean(axis=1), upper.mean(axis=1), scale
 
-        def ends_and_scale(rows: Rows) -> tuple[Floats, Floats, Floats]:
-            placed = scorer.place(rows)
-            lower, upper, scale, *_ = placed.centres
-            scale = np.ones(len(lower)) if scale is None else scale
-            if scorer.quantile_pair is None:
-                return placed.prediction, placed.prediction, scale
-            return lower.mean(axis=1), upper.mean(axis=1), scale
-
-        return chunk.stream(scorer.chunk_rows, ends_and_scale)
+    def _widen(self, lower: Floats, upper: Floats, scale: Floats | None, margin: float) -> Floats:
+        intervals = widen(lower, upper, scale, margin)[0]
+        return intervals if self.model.scorer.quantile_pair is None else close_if_empty(intervals)
 
 
 class _Segment(NamedTuple):
@@ -217,11 +230,4 @@ class _Segment(NamedTuple):
 
     @classmethod
     def of(cls, level: float, scores: Floats) -> "_Segment":
-        rank = conformal_rank(level, len(scores))
-        return cls(
-            level, scores.copy(), np.partition(scores, rank - 1)[rank - 1] if rank <= len(scores) else np.inf
-        )
-
-
-def _widen(lower: Floats, upper: Floats, margin: Floats) -> Floats:
-    return close_if_empty(np.column_stack([lower - margin, upper + margin]))
+        return cls(level, own := scores.copy(), conformal_quantile(own, level))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from riskbound._risk.report import RiskReport
 from riskbound._shift.bound import DoublyRobust, miss_chances
 from riskbound._shift.overlap import DriftedFeature, describe_shift
 from riskbound._shift.target import Target
+from riskbound._stats.bands import Band, count_misses_of
 from riskbound._stats.dependence import Dependence
 from riskbound._stats.masses import PointMasses
 from riskbound._stats.tally import Tally
@@ -41,9 +42,9 @@ _CONSTANT_BAND = Absolute(0.0)
 class _Outcomes(NamedTuple):
     """The calibration rows against one tolerance."""
 
-    lower: Floats
-    upper: Floats
-    missed: Flags
+    band: Band
+    missed: Flags | None
+    """None where the rows have no weights or groups, so that a count is enough."""
     chances: tuple[Floats, Floats] | None
     """Of a miss, for the calibration and the target rows, where the weights are estimated."""
 
@@ -76,7 +77,7 @@ class Assessment:
                 population = population.of_segment(tally, whole)
             if miscoverage is None:
                 own_share = tally.own_share(population.own_weights)
-                mean = self._mean_miscoverage(rows, outcomes.lower[rows], outcomes.upper[rows], own_share)
+                mean = self._mean_miscoverage(rows, *outcomes.band.take(rows).edges(), own_share)
             else:
                 mean = float(miscoverage[target_rows].mean())
             report = population.report(tally, tolerance, level, mean, whole, among)
@@ -102,10 +103,23 @@ class Assessment:
         bands = tuple(map(as_tolerance, tolerances))
         if not bands:
             raise ValueError("tolerances is empty. Give the sizes, or tolerances, to compare.")
-        risk, upper, proved = np.transpose(
-            [self._figures(band, level, _ranking_like(band)) for band in bands]
-        )
-        return RiskCurve(bands, risk, upper, level, bool(proved.all()) and self.held.seems_independent)
+        held, sizes = self.held, [band for band in bands if _is_symmetric(band)]
+        if self._counts_suffice and len(sizes) == len(bands):
+            rows = Tally(len(held.data), 0, dependence=self._dependence_like(_CONSTANT_BAND))
+            population, misses = (
+                Population(method=self.method),
+                count_misses_of(sizes, held.data.y, held.prediction),
+            )
+            (risk, upper), proved = (
+                population.of_counts(rows, np.array(misses, float), level),
+                population.is_proved(rows),
+            )
+        else:
+            risk, upper, each = np.transpose(
+                [self._figures(band, level, _ranking_like(band)) for band in bands]
+            )
+            proved = bool(each.all())
+        return RiskCurve(bands, risk, upper, level, proved and held.seems_independent)
 
     def tightest(self, shape: Tolerance, max_risk: float, level: float) -> Tolerance:
         """The narrowest tolerance of that shape whose bound is at most max_risk."""
@@ -131,13 +145,23 @@ class Assessment:
         """
         outcomes = self._outcomes(tolerance)
         if like not in self._dependences:
-            self._dependences[like] = self.held.dependence(*like.band(self.held.prediction, self.held.data.X))
+            self._dependences[like] = self._dependence_like(like)
         tally, population = self._judge(outcomes, _ALL_ROWS, _ALL_ROWS, self._dependences[like])
         return population.risk(tally), population.upper(tally, level), population.is_proved(tally)
 
+    def _dependence_like(self, tolerance: Tolerance) -> Dependence:
+        return self.held.dependence(Band.of(tolerance, self.held.prediction, self.held.data.X))
+
+    @property
+    def _counts_suffice(self) -> bool:
+        return self.target is None and self.held.data.groups is None
+
     def _outcomes(self, tolerance: Tolerance) -> _Outcomes:
         data, prediction = self.held.data, self.held.prediction
-        lower, upper = tolerance.band(prediction, data.X)
+        own = Band.of(tolerance, prediction, data.X)
+        if self._counts_suffice:
+            return _Outcomes(own, None, None)
+        lower, upper = own.edges()
         missed, chances = is_outside(data.y, lower, upper), None
         if self.target is not None and (scores := self.target.error_scores) is not None:
             band = tolerance.band(scores.target_prediction, scores.target_X)
@@ -146,19 +170,23 @@ class Assessment:
             )
             pooled = np.column_stack([np.vstack([scores.of_calibration, scores.of_target]), tightness])
             chances = miss_chances(missed, pooled[: len(data)], pooled[len(data) :])
-        return _Outcomes(lower, upper, missed, chances)
+        return _Outcomes(own, missed, chances)
 
     def _judge(
         self, outcomes: _Outcomes, rows: Any, target_rows: Any, dependence: Dependence | None = None
     ) -> tuple[Tally, Population]:
         data, target = self.held.data, self.target
+        if dependence is None:
+            dependence = self.held.dependence(outcomes.band, rows)
+        if outcomes.missed is None:
+            y = data.y[rows]
+            tally = Tally(len(y), outcomes.band.take(rows).count_misses(y), dependence=dependence)
+            return tally, Population(method=self.method)
         tally_of = partial(
             Tally.of,
             weights=None if target is None else target.weights[rows],
             groups=None if data.groups is None else data.groups[rows],
-            dependence=self.held.dependence(outcomes.lower, outcomes.upper, rows)
-            if dependence is None
-            else dependence,
+            dependence=dependence,
         )
         tally = tally_of(outcomes.missed[rows])
         if target is None:
@@ -185,16 +213,18 @@ class Assessment:
         column = predictions[:, np.newaxis]
         tails = masses.miscoverage(Centres(column, column, None, np.zeros(len(column))), lower, upper)
         bounded = (lower > -np.inf) | (upper < np.inf)
-        relative = None if weights is None else weights / weights.max()
-        return float(np.average((1 - own_share) * tails + own_share * bounded, weights=relative))
+        each = (1 - own_share) * tails + own_share * bounded
+        return float(
+            each.sum() / len(each) if weights is None else np.average(each, weights=weights / weights.max())
+        )
+
+
+def _is_symmetric(tolerance: Tolerance) -> TypeGuard[Absolute]:
+    return type(tolerance) is Absolute and tolerance.below == tolerance.above
 
 
 def _ranking_like(tolerance: Tolerance) -> Tolerance:
-    return (
-        _CONSTANT_BAND
-        if isinstance(tolerance, Absolute) and tolerance.below == tolerance.above
-        else tolerance
-    )
+    return _CONSTANT_BAND if _is_symmetric(tolerance) else tolerance
 
 
 def _tightness(prediction: Floats, lower: Floats, upper: Floats) -> Floats:

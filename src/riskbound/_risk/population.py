@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from riskbound._risk.report import RiskReport
 from riskbound._shift.bound import DoublyRobust, estimated_risk, estimated_upper
-from riskbound._stats.bounds import binomial_upper, shared_level
+from riskbound._stats.bounds import binomial_upper, binomial_uppers, shared_level
 from riskbound._stats.tally import Tally
 from riskbound._stats.tolerances import Tolerance
 from riskbound._types import Floats, MethodName, Weighting
@@ -46,7 +46,7 @@ class Population:
 
     def upper(self, tally: Tally, level: float) -> float:
         weights, cap = self.own_weights, tally.heaviest * self.oversize
-        inflation = 1.0 if self.method == "split" else _RESAMPLED_ROWS_AS_ONE
+        inflation = self._inflation
         if weights is None:
             return tally.upper(level, cap, inflation)
         if self.weighting == "estimated":
@@ -55,6 +55,11 @@ class Population:
         spent, cap = _FOR_THE_CAP * (1 - level), max(float(weights.max()), 0 if tally.ids is None else cap)
         beyond = 1 - spent ** (1 / max(len(weights) if self.n_target is None else self.n_target, 1))
         return self._with_unseen(beyond + (1 - beyond) * tally.upper(level + spent, cap, inflation))
+
+    def of_counts(self, rows: Tally, misses: Floats, level: float) -> tuple[Floats, Floats]:
+        """`risk` and `upper` for several numbers of misses among the same rows, which have no weights or groups."""
+        inflation = self._inflation * rows.dependence.time
+        return (misses + 1) / (rows.n + 1), binomial_uppers(misses / inflation, rows.n / inflation, level)
 
     def report(
         self,
@@ -91,6 +96,10 @@ class Population:
             largest_group=int(round(tally.heaviest * population.oversize, 6)) if sized else None,
             autocorrelation_time=tally.dependence.time,
         )
+
+    @property
+    def _inflation(self) -> float:
+        return 1.0 if self.method == "split" else _RESAMPLED_ROWS_AS_ONE
 
     def _with_unseen(self, risk: float) -> float:
         return self.unseen_share + (1 - self.unseen_share) * risk

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 
 from riskbound._risk.population import Population
 from riskbound._risk.report import RiskReport
+from riskbound._stats.bands import Band
+from riskbound._stats.dependence import INDEPENDENT, Dependence
 from riskbound._stats.tally import Tally
 from riskbound._stats.tolerances import (
     Absolute,
@@ -21,9 +23,7 @@ from riskbound._stats.tolerances import (
     require_reader_of,
 )
 from riskbound._tables.labels import split_rows
-from riskbound._training.dataset import Dataset
-from riskbound._training.held_out import HeldOut
-from riskbound._types import Table
+from riskbound._types import Floats, Table
 from riskbound._validation import (
     as_groups,
     as_labelled,
@@ -211,23 +211,29 @@ def summarize(
     y_true, y_pred = as_labelled(y_true, y_pred, weights=weights, by=by, groups=groups, X=X)
     size, tolerance = len(y_true), as_tolerance(tolerance)
     require_reader_of(X, [tolerance])
-    lower, upper = tolerance.band(y_pred, X)
-    missed = is_outside(y_true, lower, upper)
+    band = Band.of(tolerance, y_pred, X)
     ratios = None if weights is None else as_weights(weights, "weights", size)
     ids, codes = (None, None) if groups is None else as_groups(groups, size)
 
-    held = HeldOut(Dataset(X, y_true, codes, assume_independent=assume_independent), y_pred)
-
-    def tally(rows: Any) -> Tally:
-        dependence = held.dependence(lower, upper, rows).as_partition(int(np.count_nonzero(missed[rows])))
+    def tally(y: Floats, prediction: Floats, band: Band, rows: Any) -> Tally:
+        misses, dependence = band.count_misses(y), INDEPENDENT
+        if codes is None and not assume_independent:
+            dependence = Dependence.of(y, prediction, band).as_partition(misses)
+        if ratios is None and codes is None:
+            return Tally(len(y), misses, dependence=dependence)
         found = Tally.of(
-            missed[rows],
+            is_outside(y, *band.edges()),
             None if ratios is None else ratios[rows],
             None if codes is None else codes[rows],
             dependence,
         )
         return Tally.merge([found]) if ids is None else replace(found, ids=ids[found.ids])
 
-    segments = None if by is None else {label: tally(rows) for label, rows in split_rows(by, size).items()}
-    tallies = _Tallies(tally(slice(None)), segments)
+    segments = None
+    if by is not None:
+        segments = {
+            label: tally(y_true[rows], y_pred[rows], band.take(rows), rows)
+            for label, rows in split_rows(by, size).items()
+        }
+    tallies = _Tallies(tally(y_true, y_pred, band, slice(None)), segments)
     return RiskSummary(tolerance, ratios is not None, assume_independent, (tallies,), tallies.size)

@@ -8,6 +8,7 @@ from riskbound._risk.wording import dependence_findings, group_cap
 from riskbound._selective.gate import Gate
 from riskbound._selective.thresholds import Certificate, RankedRows
 from riskbound._selective.uncertainty import LearnedError, Uncertainty
+from riskbound._stats.bands import Band
 from riskbound._stats.dependence import Dependence
 from riskbound._stats.tolerances import Tolerance, as_tolerance, is_outside
 from riskbound._tables.rows import Chunk
@@ -59,7 +60,7 @@ class Decision(NamedTuple):
             uncertainty = replace(uncertainty, tolerance=tolerance)
         scores, others = (_scores(uncertainty, rows) for rows in (held, reference))
         band = tolerance.band(held.prediction, data.X) if tolerance and data.labelled else None
-        dependence = Dependence() if band is None else held.dependence(*band)
+        dependence = Dependence() if band is None else held.dependence(Band(*band))
         ranked = RankedRows(scores, others, data.groups, data.largest_group or None, dependence)
         caveats = dependence_findings(data.order is not None, dependence.time, held.noticed.get("repeats", 0))
         if demands.max_risk is not None and band is not None:

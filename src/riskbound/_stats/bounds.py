@@ -74,6 +74,11 @@ def binomial_upper(count: float, size: float, level: float) -> float:
     return float(betaincinv(count + 1, size - count, level)) if count < size else 1.0
 
 
+def binomial_uppers(counts: Floats, size: float, level: float) -> Floats:
+    """The same for many counts, at a third of the cost for each."""
+    return np.where(counts < size, betaincinv(counts + 1, size - counts, level), 1.0)
+
+
 def shared_level(level: float, count: int) -> float:
     """The level at which each of several bounds must hold for all to hold together (Bonferroni)."""
     return level if count == 1 else 1 - (1 - level) / count

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from riskbound._stats.tolerances import excess_over
+from riskbound._kernels.ranks import autocorrelation_ceiling, centred_ranks, lag_one
+from riskbound._stats.bands import Band
 from riskbound._tables.vectors import is_sorted
 from riskbound._types import Floats
 
 _FEWEST_ROWS = 20
 _STRETCHES, _STRETCH_ROWS = 8, 1024  # that are tested, however long the table
-_GRADES = 32  # ranks this coarse lose a thousandth of a correlation
+# Ranks this coarse lose a thousandth of a correlation. Equal values share one, or their order would pass for a trend.
+_GRADES = 32
 _CLEAR, _DATED, _LIKELY = 4.5, 3.1, 2.33  # normal scores; chance alone passes the last once in a hundred
 _TREND_ROWS = 32
 _LONGEST_PERIOD, _FEWEST_PERIODS = 256, 8  # of series that are interleaved
@@ -34,43 +36,38 @@ class Dependence(NamedTuple):
     """The sums of k, k², k n and n², over partitions with k misses in n rows."""
 
     @classmethod
-    def of(
-        cls, y_true: Floats, y_pred: Floats, lower: Floats, upper: Floats, cautious: bool = True
-    ) -> "Dependence":
+    def of(cls, y_true: Floats, y_pred: Floats, band: Band, cautious: bool = True) -> "Dependence":
         """Of how far each label lies outside its band, in the rows' order.
 
         A confidence bound needs a `cautious` estimate. Intervals, which need only cover on average, do not.
         """
         if (size := len(y_true)) < _FEWEST_ROWS:
-            return cls(rows=size, total_time=size)
-        ranks = _centred_ranks(excess_over(*map(stretches_of, (y_true, lower, upper))))
-        lag_one, period, least = _lag_one(ranks), _period(ranks), _LIKELY / math.sqrt(ranks.size)
-        times = [1 + 2 * max(lag_one, 0)]
-        if lag_one > least or period > 1:
-            errors = excess_over(y_true, lower, upper)
-            if is_sorted(errors) or _merely_sorted(y_true, y_pred):
+            return cls(0, 0.0, size, size)
+        ranks = centred_ranks(band.excess(y_true, *_stretches(size)), _GRADES)
+        alike, period, least = lag_one(ranks), _period(ranks), _LIKELY / math.sqrt(ranks.size)
+        times = [1 + 2 * max(alike, 0)]
+        if alike > least or period > 1:
+            errors = band.excess(y_true, [0], size)
+            if is_sorted(errors[0]) or _merely_sorted(y_true, y_pred):
                 return cls(ranks.size, 0.0, size, size)
-            whole = _centred_ranks(errors)[np.newaxis]
-            if lag_one > least:
+            whole = centred_ranks(errors, _GRADES)
+            if alike > least:
                 times.append(_autocorrelation_time(whole, cautious))
-            if period > 1 and (within := _lag_one(series := _unwoven(whole, period))) > least:
-                lag_one = max(lag_one, within)
+            if period > 1 and (within := lag_one(series := _unwoven(whole, period))) > least:
+                alike = max(alike, within)
                 times += (_autocorrelation_time(each, cautious) for each in (series, series.T.reshape(1, -1)))
-        return cls(ranks.size, lag_one * ranks.size, size, max(times) * size)
+        return cls(ranks.size, alike * ranks.size, size, max(times) * size)
 
     @classmethod
     def merge(cls, parts: Sequence["Dependence"]) -> "Dependence":
-        tested, lag_one, rows, total_time, partitions = zip(*parts, strict=True)
+        tested, alike, rows, total_time, partitions = zip(*parts, strict=True)
         sums: Any = tuple(map(sum, zip(*partitions, strict=True)))
-        return cls(sum(tested), sum(lag_one), sum(rows), sum(total_time), sums)
+        return cls(sum(tested), sum(alike), sum(rows), sum(total_time), sums)
 
     def as_partition(self, misses: int) -> "Dependence":
         """A shock that all of a partition's rows share shows only beside other partitions."""
-        return (
-            self._replace(partitions=(misses, misses**2, misses * self.rows, self.rows**2))
-            if self.rows
-            else self
-        )
+        rows = self.rows
+        return Dependence(*self[:4], (misses, misses**2, misses * rows, rows**2)) if rows else self
 
     def within(self, whole: "Dependence") -> "Dependence":
         """A segment of dependent rows needs no evidence of its own, and may be too short to give any."""
@@ -100,40 +97,35 @@ def neighbours_are_alike(stretches: Floats, dated: bool = False) -> bool:
     """Beyond doubt, or with less evidence if dates show that the order is time. It may be in interleaved series."""
     if stretches.size < _FEWEST_ROWS:
         return False
-    ranks, score = _centred_ranks(stretches), _DATED if dated else _CLEAR
+    ranks, score = centred_ranks(np.ascontiguousarray(stretches), _GRADES), _DATED if dated else _CLEAR
     return _is_alike(ranks, score) or (
         (period := _period(ranks)) > 1 and _is_alike(_unwoven(ranks, period), score)
     )
 
 
 def stretches_of(values: np.ndarray) -> np.ndarray:
-    if len(values) <= _STRETCHES * _STRETCH_ROWS:
-        return values[np.newaxis]
-    starts = np.arange(_STRETCHES) * (len(values) - _STRETCH_ROWS) // (_STRETCHES - 1)
-    return values[starts[:, np.newaxis] + np.arange(_STRETCH_ROWS)]
+    """The values that are tested, with a row for each stretch of neighbours."""
+    starts, length = _stretches(len(values))
+    return np.array([values[start : start + length] for start in starts])
 
 
-def _centred_ranks(values: Floats) -> Floats:
-    """Equal values get equal ranks, or their order would pass for a trend."""
-    ordered = np.sort(values, axis=None)
-    edges = ordered[np.arange(_GRADES) * values.size // _GRADES]
-    grades = np.searchsorted(edges, values, "right")
-    counts = np.bincount(grades.ravel())
-    return (np.cumsum(counts) - (counts + values.size) / 2)[grades]
-
-
-def _lag_one(ranks: Floats) -> float:
-    return float(np.einsum("ij,ij", ranks[:, 1:], ranks[:, :-1]) / (np.einsum("ij,ij", ranks, ranks) or 1))
+def _stretches(size: int) -> tuple[list[int], int]:
+    """Their first rows, and their length."""
+    if size <= _STRETCHES * _STRETCH_ROWS:
+        return [0], size
+    return [each * (size - _STRETCH_ROWS) // (_STRETCHES - 1) for each in range(_STRETCHES)], _STRETCH_ROWS
 
 
 def _is_alike(ranks: Floats, score: float = _CLEAR) -> bool:
-    return _lag_one(ranks) * math.sqrt(ranks.size) > score
+    return lag_one(ranks) * math.sqrt(ranks.size) > score
 
 
 def _period(ranks: Floats) -> int:
     """The number of interleaved series: the first distance at which rows are about as alike as at any."""
     if (longest := min(ranks.shape[1] // _FEWEST_PERIODS, _LONGEST_PERIOD)) < 2:
         return 1
+    if autocorrelation_ceiling(ranks, longest) * math.sqrt(ranks.size) <= _CLEAR:
+        return 1  # as for nearly all independent rows, which are spared the Fourier transform
     correlations = _autocorrelations(ranks, longest + 1)[1:]
     if (highest := correlations.max()) * math.sqrt(ranks.size) <= _CLEAR:
         return 1
@@ -143,7 +135,8 @@ def _period(ranks: Floats) -> int:
 def _unwoven(ranks: Floats, period: int) -> Floats:
     """A row for each series, less its mean: series that merely differ in level are not dependent."""
     steps = ranks[:, : ranks.shape[1] // period * period].reshape(len(ranks), -1, period)
-    return (steps - steps.mean(axis=1, keepdims=True)).swapaxes(1, 2).reshape(-1, steps.shape[1])
+    series = (steps - steps.mean(axis=1, keepdims=True)).swapaxes(1, 2)
+    return np.ascontiguousarray(series).reshape(-1, steps.shape[1])
 
 
 def _merely_sorted(y_true: Floats, y_pred: Floats) -> bool:
@@ -158,7 +151,7 @@ def _merely_sorted(y_true: Floats, y_pred: Floats) -> bool:
     if other is None:
         return False
     for values in (errors, other):
-        ranks = _centred_ranks(stretches_of(values)).ravel()
+        ranks = centred_ranks(stretches_of(values), _GRADES).ravel()
         local = ranks[: len(ranks) // _TREND_ROWS * _TREND_ROWS].reshape(-1, _TREND_ROWS)
         if not _is_alike(local - local.mean(axis=1, keepdims=True)):
             return True

@@ -10,6 +10,7 @@ import numpy as np
 
 from riskbound._format.parts import Part, require, require_shape
 from riskbound._kernels.masses import LEVEL_SLACK, Centres, Masses, Measure, sort_sides
+from riskbound._kernels.ranks import order_statistic
 from riskbound._types import Floats, Indices
 from riskbound._validation import as_calibration_weights, require_choice, require_finite
 
@@ -156,6 +157,12 @@ def _sides(levels: tuple[float, ...], signed: bool) -> Floats:
 def conformal_rank(level: float, size: int) -> int:
     """⌈level × (size + 1)⌉, for the level's decimal value."""
     return max(1, math.ceil((level - LEVEL_SLACK) * (size + 1)))
+
+
+def conformal_quantile(scores: Floats, level: float) -> float:
+    """The score at that rank, found without sorting, or infinity if there are too few."""
+    rank = conformal_rank(level, len(scores))
+    return order_statistic(scores, rank - 1) if rank <= len(scores) else math.inf
 
 
 def warn_of_infinite(explanation: str, stacklevel: int) -> None:

@@ -3,30 +3,44 @@
 import numpy as np
 from scipy.special import chdtri
 
+from riskbound._kernels.scores import signed_scores
 from riskbound._tables.labels import as_codes
 from riskbound._types import Floats, Indices
 
 
 def upper_scores(y: Floats, centre: Floats, scale: Floats | None = None) -> Floats:
-    """How far each label lies above its centre, so that `centre + scale × score` reaches it.
+    """How far each label lies above its centre, so that `centre + scale × score` reaches it."""
+    return _scores(y, centre, scale, 1)
 
-    In float64, 1.1 − (1.1 − 0.1) is above 0.1. One row that is missed by rounding costs nothing, but a whole
-    tie of them would, so tied scores are stepped up until they reach.
-    """
-    scores = y - centre if scale is None else (y - centre) / scale
-    short = np.flatnonzero(centre + (scores if scale is None else scale * scores) < y)
-    ordered = np.sort(scores[short])
-    tied = ordered[1:][ordered[1:] == ordered[:-1]]
-    short = short[np.isin(scores[short], tied)] if len(tied) else short[:0]
-    while len(short):
-        scores[short] = np.nextafter(scores[short], np.inf)
-        short = short[centre[short] + (1 if scale is None else scale[short]) * scores[short] < y[short]]
-    return scores
+
+def lower_scores(y: Floats, centre: Floats, scale: Floats | None = None) -> Floats:
+    """How far each label lies below its centre."""
+    return _scores(y, centre, scale, -1)
 
 
 def two_sided_scores(y: Floats, lower: Floats, upper: Floats, scale: Floats | None = None) -> Floats:
     """How far each label lies outside its two centres. Where they are one, this is the absolute error."""
-    return np.maximum(upper_scores(y, upper, scale), upper_scores(-y, -lower, scale))
+    if lower is upper:
+        return _scores(y, upper, scale, 0)
+    return np.maximum(upper_scores(y, upper, scale), lower_scores(y, lower, scale))
+
+
+def _scores(y: Floats, centre: Floats, scale: Floats | None, side: int) -> Floats:
+    """On the upper side (1), the lower (−1), or the side that each label is on (0).
+
+    In float64, 1.1 − (1.1 − 0.1) is above 0.1. One row that is missed by rounding costs nothing, but a whole
+    tie of them would, so tied scores are stepped up until they reach.
+    """
+    y, centre = np.ascontiguousarray(y), np.ascontiguousarray(centre)
+    scores, tied = signed_scores(y, centre, None if scale is None else np.ascontiguousarray(scale), side)
+    if len(tied):
+        sign = side or np.copysign(1, y - centre)
+        y, centre, short = sign * y, sign * centre, np.flatnonzero(np.isin(sign * scores, np.unique(tied)))
+        while len(
+            short := short[centre[short] + (1 if scale is None else scale[short]) * scores[short] < y[short]]
+        ):
+            scores[short] = np.nextafter(scores[short], np.inf)
+    return scores
 
 
 def design_effect(scores: Floats, groups: Indices | None) -> float:

@@ -1,7 +1,6 @@
 """How far off a prediction may be. A tolerance gives each row a closed band: a label on its edge is inside."""
 
 import math
-import numbers
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, TypeAlias
@@ -13,7 +12,7 @@ from riskbound._format.parts import Part
 from riskbound._tables.rows import Rows
 from riskbound._tables.vectors import require_aligned
 from riskbound._types import Flags, Floats, Table
-from riskbound._validation import as_band, refuse_unused, require_choice
+from riskbound._validation import REAL, as_band, refuse_unused, require_choice
 
 RelativeTo: TypeAlias = Literal["prediction", "truth"]
 BandFunction: TypeAlias = Callable[[Table, Floats], tuple[ArrayLike, ArrayLike]]
@@ -151,6 +150,10 @@ class Absolute(Tolerance):
     def __init__(
         self, size: float | None = None, *, below: float | None = None, above: float | None = None
     ) -> None:
+        if below is None and above is None and size is not None:
+            size = _as_size(size, "The tolerance")
+            self._derive(below=size, above=size)
+            return
         if size is None and None in (below, above):
             raise ValueError(
                 "Absolute needs a size, or both below and above. Write an open side as math.inf."
@@ -295,7 +298,7 @@ def as_tolerance(tolerance: Any) -> Tolerance:
         return tolerance
     if callable(tolerance):
         return CustomBand(tolerance)
-    if isinstance(tolerance, numbers.Real):
+    if isinstance(tolerance, REAL):
         return Absolute(tolerance)  # type: ignore[arg-type]
     raise ValueError(
         f"tolerance is {tolerance!r}. Give a number, Absolute, Relative, Limits, or a function "
@@ -310,6 +313,6 @@ def require_reader_of(X: Table, tolerances: Iterable[Tolerance]) -> None:
 
 
 def _as_size(value: Any, name: str) -> float:
-    if not isinstance(value, numbers.Real) or not (0 <= value <= sys.float_info.max or value == math.inf):  # type: ignore[operator]
+    if not isinstance(value, REAL) or not (0 <= value <= sys.float_info.max or value == math.inf):  # type: ignore[operator]
         raise ValueError(f"{name} is {value!r}. Give the size of error that you accept: zero or more.")
     return float(value)

@@ -9,18 +9,19 @@ from narwhals.dependencies import is_into_dataframe
 
 from riskbound._types import Flags
 
+_UNINDEXED = frozenset({np.ndarray, type(None), list, float})
+
 
 def as_array(values: Any) -> np.ndarray:
     """NumPy alone would put real values in the gaps of a masked array or an Arrow dictionary."""
     if isinstance(values, np.ma.MaskedArray):
         return np.where(values.mask, None, values.data)  # type: ignore[call-overload]
-    if (
-        not isinstance(values, np.ndarray)
-        and hasattr(values, "null_count")
-        and hasattr(values.__class__, "type")
-    ):
+    # Classes are asked, since a Series takes microseconds to say that it lacks an attribute. NumPy would ask it twice.
+    if isinstance(values, np.ndarray) or not hasattr(kind := type(values), "__array__"):
+        return np.asarray(values)
+    if hasattr(kind, "null_count") and hasattr(kind, "type"):
         values = values.cast(getattr(values.type, "value_type", values.type))
-    return np.asarray(values)
+    return np.asarray(values.__array__())
 
 
 def as_exact_array(values: Any) -> np.ndarray:
@@ -54,7 +55,12 @@ def is_sorted(values: np.ndarray) -> bool:
 
 def require_aligned(**arguments: Any) -> None:
     """Rows are paired by position. Two pandas indexes with the same labels in another order contradict that."""
-    indexed = [item for item in arguments.items() if hasattr(item[1], "iloc") and hasattr(item[1], "reindex")]
+    indexed = []
+    for name, value in arguments.items():
+        if (kind := type(value)) not in _UNINDEXED and hasattr(kind, "reindex") and hasattr(kind, "iloc"):
+            indexed.append((name, value))
+    if len(indexed) < 2:
+        return
     for (name, first), (other_name, second) in itertools.combinations(indexed, 2):
         if _is_reordering(first.index, second.index):
             raise ValueError(

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riskbound._models.folds import FoldModels
-from riskbound._stats.dependence import Dependence
+from riskbound._stats.bands import Band
+from riskbound._stats.dependence import INDEPENDENT, Dependence
 from riskbound._tables.frames import as_table, column_names, copy_table, take_rows
 from riskbound._tables.rows import MOST_ROWS, Chunk, Rows
 from riskbound._tables.vectors import as_exact_array, require_aligned, require_length
@@ -65,13 +66,11 @@ class HeldOut:
         require_length(array := as_exact_array(values), "by", len(self.kept))
         return array[self.kept]
 
-    def dependence(
-        self, lower: Floats, upper: Floats, rows: Any = slice(None), cautious: bool = True
-    ) -> Dependence:
+    def dependence(self, band: Band, rows: Any = slice(None), cautious: bool = True) -> Dependence:
         """Of neighbours' misses of these bands, unless groups or the user state which rows are independent."""
         if self.data.assume_independent or self.data.groups is not None:
-            return Dependence()
-        return Dependence.of(self.data.y[rows], self.prediction[rows], lower[rows], upper[rows], cautious)
+            return INDEPENDENT
+        return Dependence.of(self.data.y[rows], self.prediction[rows], band.take(rows), cautious)
 
     @property
     def seems_independent(self) -> bool:

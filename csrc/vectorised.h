@@ -1,0 +1,16 @@
+/* Compiles a function once for each width of vector. The loader picks the widest that the processor has.
+ *
+ * The source fixes the order of every sum, so all versions give the same bits. Other platforms get one version.
+ */
+#ifndef RISKBOUND_VECTORISED_H
+#define RISKBOUND_VECTORISED_H
+
+#include <Python.h>
+
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12
+#define VECTORISED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
+#else
+#define VECTORISED
+#endif
+
+#endif

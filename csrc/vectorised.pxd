@@ -1,0 +1,4 @@
+# Cython has no syntax for C attributes, so this one travels with the return type.
+
+cdef extern from "vectorised.h":
+    ctypedef void vectorised_void "VECTORISED void"

@@ -1,0 +1,3 @@
+from riskbound._types import Floats
+
+def signed_scores(y: Floats, centres: Floats, scales: Floats | None, side: int) -> tuple[Floats, Floats]: ...
