@@ -49,6 +49,7 @@ def test_a_pages_code_runs_and_prints_what_it_shows(page, capsys):
     ("example", "says"),
     [
         ("concrete", "Seen on"),
+        ("claims", "200 van-years"),
         ("sign_off", "confidence"),
         ("route_valuations", "ithheld"),
         ("drifting_stream", "ALARM"),

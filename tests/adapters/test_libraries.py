@@ -180,7 +180,7 @@ def test_steps_that_give_other_columns_are_refused(final, rng):
 )
 def test_offsets_are_refused(wrapper, estimator, key):
     X, y = noisy_line(100)
-    with pytest.raises(ValueError, match=f"{key} gives each row an offset.*sample_weight=exposure"):
+    with pytest.raises(ValueError, match=f"{key} gives each row an offset.*offset="):
         wrapper(estimator).fit(X, y, **{key: [X[:, 0]] if "eval" in key else X[:, 0]})
 
 

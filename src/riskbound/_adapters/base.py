@@ -13,10 +13,12 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from riskbound._adapters.reading import Unfusable
-from riskbound._adapters.traces import Trace
+from riskbound._adapters.traces import LinearTrace, Trace
+from riskbound._kernels.trees import LinkName
 from riskbound._models.base import Members
 from riskbound._models.forest import ForestMembers
 from riskbound._models.linear import LinearMembers
+from riskbound._models.links import Link
 from riskbound._types import Floats, LibraryModel, Table
 
 Settings: TypeAlias = dict[str, Any]
@@ -46,6 +48,10 @@ class Adapter:
     squared_losses: ClassVar[tuple[str, ...]] = ()
     offset_parameters: ClassVar[tuple[str, ...]] = ("offset", "exposure")
     """Parameters of `fit` that shift each row's prediction in training, and that `predict(X)` goes without."""
+    takes_offset: ClassVar[bool] = False
+    """Whether the library trains with an offset, through the first of `offset_parameters`."""
+    validation_weights: ClassVar[str] = "sample_weight_val"
+    """The parameter of `fit` for the weights of validation rows."""
     validation_parameters: ClassVar[Mapping[str, str]] = {"y_val": "X_val"}
     """Beside `eval_set`, the parameters of `fit` for validation labels, each with the one for their rows."""
     trains_side_by_side: ClassVar[bool] = True
@@ -159,6 +165,50 @@ class Adapter:
         """Predictions for the validation rows that this parameter of `fit` was given."""
         return self.predictor.predict(X)
 
+    # Offsets
+
+    def link(self) -> LinkName | None:
+        """What turns the model's raw output into its prediction. None if it can be given no offset."""
+        return None
+
+    def variance_power(self) -> float:
+        """Of the Tweedie deviance that a model with a log link minimises."""
+        return 1.0
+
+    def predict_with_offset(self, X: Table, offset: Floats) -> np.ndarray:
+        prediction = np.ravel(self.predictor.predict(X))
+        return prediction * np.exp(offset) if self.link() == "exp" else prediction + offset
+
+    def _linked(self, raw: Floats) -> Floats:
+        link = self.link()
+        assert link is not None
+        return Link(link)(raw)
+
+    def trace_with_offset(self, X: Table, y: Floats, offset: Floats) -> Trace | None:
+        if self.link() != "exp":
+            return self.trace(X, y - offset)
+        trace = self.trace(X, y / np.exp(offset))
+        return (
+            trace._replace(errors=trace.errors * np.exp(offset)) if isinstance(trace, LinearTrace) else trace
+        )
+
+    def with_validation_offsets(self, fit_params: Settings, offsets: list[Floats]) -> Settings:
+        """The arguments of `fit`, with offsets for each of their validation sets."""
+        return fit_params | {self.offset_parameters[1]: offsets}
+
+    def with_validation_weights(self, fit_params: Settings, weights: list[Floats]) -> Settings:
+        """The same for weights, which multiply any that are there."""
+        given = fit_params.get(self.validation_weights) or [None] * len(weights)
+        return fit_params | {self.validation_weights: list(map(weighted, given, weights))}
+
+    def penalty_settings(self, factor: float) -> Settings:
+        """What keeps a penalty's strength beside the loss, where the sum of the weights grows by this factor."""
+        return {}
+
+    def for_squared_errors(self) -> LibraryModel:
+        """The estimator in the form that is to learn its own squared errors."""
+        return self.model
+
     # Training
 
     def clone(self) -> LibraryModel:
@@ -210,6 +260,10 @@ class Adapter:
     def leave_one_out_shortcut(self) -> Literal["least squares", "neighbours"] | None:
         """Which exact shortcut the settings allow. The data may still rule it out."""
         return None
+
+
+def weighted(given: Any, weights: Floats) -> Floats:
+    return weights if given is None else weights * np.ravel(given)
 
 
 def draw_seed(rng: np.random.Generator) -> int:

@@ -6,13 +6,15 @@ from typing import ClassVar
 import numpy as np
 
 from riskbound._adapters.base import Adapter, Settings, draw_seed
-from riskbound._adapters.catboost_trees import read_catboost
+from riskbound._adapters.catboost_trees import LINKS, output_of, read_catboost
 from riskbound._adapters.reading import join
 from riskbound._adapters.traces import Leaves, Trace, TreeTrace, trees_to_read, unshrunk
+from riskbound._kernels.trees import LinkName
 from riskbound._models.forest import ForestMembers
 from riskbound._types import Floats, LibraryModel, Table
 
 _LOGGING = ("verbose", "verbose_eval", "silent", "logging_level", "metric_period")
+_KINDS_OF_COLUMN = ("cat_features", "text_features", "embedding_features")
 _WRITING = ("allow_writing_files", "train_dir", "save_snapshot", "snapshot_file", "plot", "plot_file")
 
 
@@ -25,6 +27,7 @@ class CatBoost(Adapter):
     }
     squared_losses = ("RMSE",)
     offset_parameters = ("baseline",)
+    takes_offset = True
     trains_side_by_side = False  # its logger, its signal handler and its folder serve the whole process
 
     def is_fitted(self) -> bool:
@@ -59,6 +62,26 @@ class CatBoost(Adapter):
         rate, l2 = settings["learning_rate"], settings["l2_leaf_reg"]
         means = [unshrunk(step, count, rate, l2) for step, count in zip(steps, counts, strict=True)]
         return TreeTrace(list(map(Leaves, reached, counts, means, steps)), y - model.get_scale_and_bias()[1])
+
+    def link(self) -> LinkName | None:
+        return LINKS.get(output_of(self.model))
+
+    def predict_with_offset(self, X: Table, offset: Floats) -> np.ndarray:
+        return self._linked(self.model.predict(X, "RawFormulaVal") + offset)
+
+    def with_validation_offsets(self, fit_params: Settings, offsets: list[Floats]) -> Settings:
+        return self._with_pools(fit_params, "baseline", offsets)
+
+    def with_validation_weights(self, fit_params: Settings, weights: list[Floats]) -> Settings:
+        return self._with_pools(fit_params, "weight", weights)
+
+    def _with_pools(self, fit_params: Settings, name: str, values: list[Floats]) -> Settings:
+        """Validation rows can carry more than a label only in a Pool."""
+        from catboost import Pool
+
+        kinds = {key: fit_params.get(key, self.params.get(key)) for key in _KINDS_OF_COLUMN}
+        sets = zip(fit_params["eval_set"], values, strict=True)
+        return fit_params | {"eval_set": [Pool(X, y, **kinds, **{name: own}) for (X, y), own in sets]}
 
     def clone(self) -> LibraryModel:
         """`get_params` gives copies, and scikit-learn takes a copied list for a changed one."""

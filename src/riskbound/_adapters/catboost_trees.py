@@ -13,7 +13,7 @@ from riskbound._transforms.encoding import Encoding
 from riskbound._transforms.input_rules import InputRules
 from riskbound._types import Flags, Floats, Indices, LibraryModel, Table
 
-_LINKS: dict[str, LinkName] = {"RawFormulaVal": "identity", "Exponent": "exp"}
+LINKS: dict[str, LinkName] = {"RawFormulaVal": "identity", "Exponent": "exp"}
 _MOST_NODES = 1 << 24
 _HEADER = 8  # the bytes "CBM1", and the length of the record that follows
 # The places of the fields in CatBoost's schema: of a model's trees, and of a numeric feature.
@@ -42,13 +42,16 @@ def read_catboost(model: LibraryModel, rows: Table) -> Reading:
         raise Unfusable("the model has several outputs")
     if trees.records(_LABELLED):
         raise Unfusable("the model has categorical features")
-    # Only the regressor's predict undoes the link of its loss.
-    output = getattr(model, "_get_default_prediction_type", lambda: "RawFormulaVal")()
-    require_known([output], _LINKS, "kind of prediction")
+    require_known([output := output_of(model)], LINKS, "kind of prediction")
     scale, bias = model.get_scale_and_bias()
     numeric = trees.records(_NUMERIC)
     nodes = _nodes(trees, _numeric_tests(numeric), scale * trees.vector(_LEAVES, "<f8"))
-    return Reading(nodes, InputRules(Encoding.of_numbers(len(numeric))), bias, link=_LINKS[output])
+    return Reading(nodes, InputRules(Encoding.of_numbers(len(numeric))), bias, link=LINKS[output])
+
+
+def output_of(model: LibraryModel) -> str:
+    """What `predict` gives by default. Only the regressor's undoes the link of its loss."""
+    return getattr(model, "_get_default_prediction_type", lambda: "RawFormulaVal")()
 
 
 def _numeric_tests(features: list[Record]) -> Tests:

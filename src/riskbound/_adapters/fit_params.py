@@ -10,12 +10,11 @@ from sklearn import get_config
 from riskbound._adapters.base import Settings
 from riskbound._adapters.registry import adapter_of
 from riskbound._tables.frames import count_rows
-from riskbound._types import Floats, LibraryModel
+from riskbound._types import Floats, LibraryModel, Table
 
 OFFSET_REMEDY = (
-    "predict(X) leaves the offset out, so the predictions would be wrong. For an exposure, train on y / exposure "
-    "with sample_weight=exposure. Subtract an additive offset from y. Or pass your own predictions, offset "
-    "included, to assess or Calibration."
+    "predict(X) leaves the offset out, so the predictions would be wrong. Put the offset in a column of X, and name "
+    "that column with offset=..., so that it reaches every prediction too."
 )
 # These describe validation data or columns, and are whole even if their length is the rows'.
 _NOT_PER_ROW = re.compile(r"eval|_val$|feature|callbacks")
@@ -57,24 +56,33 @@ def relabel_validation(
     fitted: LibraryModel, fit_params: Settings, relabel: Callable[[Floats, Floats], Floats]
 ) -> Settings:
     """The parameters with `relabel(labels, the fitted model's predictions)` for all validation labels."""
-    adapter, changed = adapter_of(fitted), dict(fit_params)
-    names = parameter_names(fitted, {key: value for key, value in fit_params.items() if value is not None})
-    keys, pairs = {name: key for key, name in names.items()}, adapter.final_step().validation_parameters
+    predict = adapter_of(fitted).predict_validation
+    return change_validation(
+        fitted, fit_params, lambda X, y, parameter: (X, relabel(np.ravel(y), predict(X, parameter)))
+    )
 
-    def labels(X: Any, y: Any, parameter: str) -> Any:
-        if isinstance(X, tuple):
-            return tuple(labels(*pair, parameter) for pair in zip(X, y, strict=True))
-        return relabel(np.ravel(y), adapter.predict_validation(X, parameter))
 
+def change_validation(
+    model: LibraryModel, fit_params: Settings, change: Callable[[Table, Any, str], tuple[Table, Any]]
+) -> Settings:
+    """The parameters with `change(X, y, the parameter that holds X)` for each validation set in turn."""
+    changed, pairs = dict(fit_params), adapter_of(model).final_step().validation_parameters
+    names = parameter_names(model, {key: value for key, value in fit_params.items() if value is not None})
+    keys = {name: key for key, name in names.items()}
     for key, name in names.items():
         value = fit_params[key]
         if name == "eval_set":
             sets = value if isinstance(value, list) else [value]
             if not all(isinstance(pair, tuple | list) for pair in sets):
-                raise ValueError(f"The labels in {key} must be replaced by errors. Give it as (X, y) pairs.")
-            changed[key] = [(X, labels(X, y, name)) for X, y in sets]
-        elif name in pairs:
-            changed[key] = labels(fit_params[keys[pairs[name]]], value, pairs[name])
+                raise ValueError(f"The rows and labels in {key} must be read here. Give it as (X, y) pairs.")
+            changed[key] = [change(X, y, name) for X, y in sets]
+        elif pairs.get(name) in keys:
+            X = fit_params[rows := keys[pairs[name]]]
+            if isinstance(X, tuple):
+                sets = [change(table, labels, pairs[name]) for table, labels in zip(X, value, strict=True)]
+                changed[rows], changed[key] = zip(*sets, strict=True)
+            else:
+                changed[rows], changed[key] = change(X, value, pairs[name])
     return changed
 
 

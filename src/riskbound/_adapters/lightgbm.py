@@ -3,16 +3,20 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+
 from riskbound._adapters.base import Adapter, Settings
-from riskbound._adapters.lightgbm_trees import lightgbm_trace, read_lightgbm
+from riskbound._adapters.lightgbm_trees import LINKS, lightgbm_link, lightgbm_trace, read_lightgbm
 from riskbound._adapters.reading import join
 from riskbound._adapters.traces import Trace
+from riskbound._kernels.trees import LinkName
 from riskbound._models.forest import ForestMembers
 from riskbound._types import Floats, LibraryModel, Table
 
 
 class _Library(Adapter):
     library = "lightgbm"
+    takes_offset = True
 
     def feature_names(self) -> tuple[str, ...] | None:
         booster = _booster_of(self.model)
@@ -29,6 +33,15 @@ class _Library(Adapter):
     def trace(self, X: Table, y: Floats) -> Trace | None:
         return lightgbm_trace(_booster_of(self.model), X, y)
 
+    def trace_with_offset(self, X: Table, y: Floats, offset: Floats) -> Trace | None:
+        return lightgbm_trace(_booster_of(self.model), X, y, offset)
+
+    def link(self) -> LinkName | None:
+        return lightgbm_link(_booster_of(self.model))
+
+    def predict_with_offset(self, X: Table, offset: Floats) -> np.ndarray:
+        return self._linked(self.model.predict(X, raw_score=True) + offset)
+
 
 class LightGBM(_Library):
     classes = ("LGBMRegressor", "LGBMModel")
@@ -43,7 +56,14 @@ class LightGBM(_Library):
         *("l2_root", "root_mean_squared_error", "rmse"),
     )
     offset_parameters = ("init_score", "eval_init_score")
+    validation_weights = "eval_sample_weight"
     validation_parameters: ClassVar[Mapping[str, str]] = {"eval_y": "eval_X"}
+
+    def link(self) -> LinkName | None:
+        if self.is_fitted():
+            return super().link()
+        names = [name for name in self.values_of("objective") if isinstance(name, str)]
+        return "signed_square" if self.params.get("reg_sqrt") else LINKS.get("".join(names[-1:]), "identity")
 
     def thread_settings(self, threads: int) -> Settings:
         """Even n_jobs=None takes every core, whatever OpenMP's limit."""

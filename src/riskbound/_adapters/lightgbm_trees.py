@@ -21,6 +21,7 @@ LINKS: dict[str, LinkName] = {
     **dict.fromkeys(["poisson", "gamma", "tweedie"], "exp"),
     **dict.fromkeys(["cross_entropy", "binary"], "logistic"),
 }
+_OPTIONS = ("sqrt", "sigmoid:1")
 TINY = float(np.float32(1e-35))
 CATEGORICAL, DEFAULT_LEFT = 1, 2  # bits of a decision type; the two above them say what is missing
 NOTHING_MISSING, ZERO_MISSING, NAN_MISSING = range(3)
@@ -42,12 +43,12 @@ _FIELDS = """
 
 def read_lightgbm(booster: LibraryModel, X: Table) -> Reading:
     text = booster.model_to_string().partition("\nend of trees")[0]  # up to the best iteration
-    objective, *options = (_lines(text, "objective") or ["custom"])[0].split()
+    objective, options = _objective(text)
     if "\nis_linear=1" in text:
         raise Unfusable("LightGBM's linear trees have a model in each leaf")
     decision = _numbers(text, "decision_type", np.int64)
     require_known([objective], LINKS, "objective")
-    require_known(options, ["sqrt", "sigmoid:1"], "option of the objective")
+    require_known(options, _OPTIONS, "option of the objective")
     require_known(set(re.findall(r"\n(\w+)", text)), _FIELDS.split(), "field")
     require_known(np.unique(decision).tolist(), range((NAN_MISSING + 1) << 2), "kind of split")
     zero_missing = bool((decision >> 2 == ZERO_MISSING).any())
@@ -61,12 +62,27 @@ def read_lightgbm(booster: LibraryModel, X: Table) -> Reading:
     )
     nodes = _nodes(text, decision)
     divisor = np.size(nodes.counts) if "\naverage_output\n" in text else 1
-    return Reading(
-        nodes, intake, divisor=divisor, link="signed_square" if "sqrt" in options else LINKS[objective]
-    )
+    return Reading(nodes, intake, divisor=divisor, link=_link(objective, options))
 
 
-def lightgbm_trace(booster: LibraryModel, X: Table, y: Floats) -> TreeTrace:
+def lightgbm_link(booster: LibraryModel) -> LinkName | None:
+    """None for a random forest too, which cannot start from an offset."""
+    text = booster.model_to_string(num_iteration=1)
+    objective, options = _objective(text)
+    known = objective in LINKS and set(options) <= set(_OPTIONS)
+    return _link(objective, options) if known and "\naverage_output\n" not in text else None
+
+
+def _objective(text: str) -> tuple[str, list[str]]:
+    name, *options = (_lines(text, "objective") or ["custom"])[0].split()
+    return name, options
+
+
+def _link(objective: str, options: list[str]) -> LinkName:
+    return "signed_square" if "sqrt" in options else LINKS[objective]
+
+
+def lightgbm_trace(booster: LibraryModel, X: Table, y: Floats, offset: Floats | None = None) -> TreeTrace:
     """`leaf_count` counts rows, whatever their weights and the loss."""
     rounds = trees_to_read(len(y))
     text = booster.model_to_string(num_iteration=rounds)
@@ -86,11 +102,13 @@ def lightgbm_trace(booster: LibraryModel, X: Table, y: Floats) -> TreeTrace:
     if not plain:
         return TreeTrace(list(map(Leaves, reached, counts)), y, drawn)
     rate, l2 = float(settings["learning_rate"]), float(settings["lambda_l2"])
-    # The first tree includes the starting constant, about which the errors add up to 0.
-    start = np.average(steps[0], weights=counts[0] + l2)
+    # The first tree includes the starting constant, about which the errors add up to 0. An offset replaces it.
+    start = np.average(steps[0], weights=counts[0] + l2) if offset is None else 0.0
     steps[0] -= start
     means = [unshrunk(step, count, rate, l2) for step, count in zip(steps, counts, strict=True)]
-    return TreeTrace(list(map(Leaves, reached, counts, means, steps)), y - start)
+    return TreeTrace(
+        list(map(Leaves, reached, counts, means, steps)), y - (start if offset is None else offset)
+    )
 
 
 def _nodes(text: str, decision: np.ndarray) -> Nodes:

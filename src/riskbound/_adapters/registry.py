@@ -4,6 +4,7 @@ from riskbound._adapters.base import Adapter
 from riskbound._adapters.borrowed import Borrowed
 from riskbound._adapters.catboost import CatBoost
 from riskbound._adapters.lightgbm import LightGBM, LightGBMBooster
+from riskbound._adapters.offset import Offset
 from riskbound._adapters.sklearn import ScikitLearn
 from riskbound._adapters.sklearn_wrappers import Frozen, Pipeline, Search, TransformedTarget
 from riskbound._adapters.xgboost import XGBoost, XGBoostBooster
@@ -14,7 +15,7 @@ ADAPTERS: tuple[type[Adapter], ...] = (
     *(XGBoost, XGBoostBooster),
     *(LightGBM, LightGBMBooster),
     CatBoost,
-    Borrowed,
+    *(Borrowed, Offset),
 )
 _BY_CLASS = {(adapter.library, name): adapter for adapter in ADAPTERS for name in adapter.classes}
 

@@ -2,12 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
-from riskbound._adapters.base import Adapter, Settings
+from riskbound._adapters.base import Adapter, Settings, weighted
 from riskbound._adapters.reading import Unfusable, join, require_known
 from riskbound._adapters.sklearn_histogram import read_histogram_boosting
-from riskbound._adapters.sklearn_linear import LINEAR_MODELS, read_linear
+from riskbound._adapters.sklearn_linear import LINEAR_MODELS, has_log_link, read_linear
 from riskbound._adapters.sklearn_traces import (
     L1_MODELS,
     L2_MODELS,
@@ -20,6 +20,7 @@ from riskbound._adapters.sklearn_traces import (
 )
 from riskbound._adapters.sklearn_trees import read_forests, read_gradient_boosting
 from riskbound._adapters.traces import Trace
+from riskbound._kernels.trees import LinkName
 from riskbound._models.forest import ForestMembers
 from riskbound._models.linear import LinearMembers
 from riskbound._types import Floats, LibraryModel, Table
@@ -84,6 +85,28 @@ class ScikitLearn(Adapter):
             **dict.fromkeys(STORED_ROWS, stored_trace),
         }
         return readers[self.kind](self.model, X, y) if self.kind in readers else None
+
+    def link(self) -> LinkName | None:
+        """With no link, a Tweedie deviance depends on more than the error, so shifted labels are no equivalent."""
+        if has_log_link(self.model) or not {"poisson", "gamma"}.isdisjoint(self._losses):
+            return "exp"
+        return None if self.params.get("power", 0) else "identity"
+
+    def variance_power(self) -> float:
+        return self.params.get("power", 2 if self.kind == "GammaRegressor" or "gamma" in self._losses else 1)
+
+    @property
+    def _losses(self) -> list[Any]:
+        return [*self.values_of("loss"), *self.values_of("criterion")]
+
+    def with_validation_weights(self, fit_params: Settings, weights: list[Floats]) -> Settings:
+        return fit_params | {
+            self.validation_weights: weighted(fit_params.get(self.validation_weights), weights[0])
+        }
+
+    def penalty_settings(self, factor: float) -> Settings:
+        """Generalised linear models divide their loss by the sum of the weights."""
+        return {"alpha": self.model.alpha / factor} if has_log_link(self.model) else {}
 
     def quantile_settings(self, level: float) -> Settings:
         settings: dict[str | None, Settings] = {

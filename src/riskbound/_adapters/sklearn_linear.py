@@ -20,7 +20,7 @@ LINEAR_MODELS = (
 def read_linear(models: Sequence[LibraryModel]) -> LinearMembers:
     if any(model.coef_.size != model.n_features_in_ for model in models):
         raise Unfusable("the model has several outputs")
-    links = set(map(_has_log_link, models))
+    links = set(map(has_log_link, models))
     if len(links) > 1:
         raise Unlike
     weights = np.stack([model.coef_.ravel() for model in models], axis=1, dtype=np.float64)
@@ -28,7 +28,7 @@ def read_linear(models: Sequence[LibraryModel]) -> LinearMembers:
     return LinearMembers(weights, intercepts, type(models[0]).__name__, links.pop())
 
 
-def _has_log_link(model: LibraryModel) -> bool:
+def has_log_link(model: LibraryModel) -> bool:
     if type(model).__name__ == "TweedieRegressor":
         return bool(model.link == "log" or (model.link == "auto" and model.power > 0))
     return type(model).__name__ in ("PoissonRegressor", "GammaRegressor")

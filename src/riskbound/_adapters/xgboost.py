@@ -1,5 +1,6 @@
 """XGBoost's scikit-learn estimators, and its Booster."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
@@ -8,7 +9,8 @@ import numpy as np
 from riskbound._adapters.base import Adapter, Settings
 from riskbound._adapters.reading import join
 from riskbound._adapters.traces import Trace
-from riskbound._adapters.xgboost_trees import read_xgboost, xgboost_trace
+from riskbound._adapters.xgboost_trees import LINKS, read_xgboost, xgboost_trace
+from riskbound._kernels.trees import LinkName
 from riskbound._models.forest import ForestMembers
 from riskbound._tables.frames import column_names
 from riskbound._types import Floats, LibraryModel, Table
@@ -16,10 +18,24 @@ from riskbound._types import Floats, LibraryModel, Table
 
 class _Library(Adapter):
     library = "xgboost"
+    takes_offset = True
 
     def read(self, models: Sequence[LibraryModel], rows: Table) -> ForestMembers:
         origin = "xgboost.Booster" if self.kind == "Booster" else type(self.model).__name__
         return join((read_xgboost(model, rows) for model in models), origin)
+
+    def trace(self, X: Table, y: Floats) -> Trace | None:
+        return self.trace_with_offset(X, y, None)
+
+    def trace_with_offset(self, X: Table, y: Floats, offset: Floats | None) -> Trace | None:
+        booster = self.model if self.kind == "Booster" else self.model.get_booster()
+        return xgboost_trace(booster, lambda rounds: self._leaves(X, rounds), y, offset)
+
+    def predict_with_offset(self, X: Table, offset: Floats) -> np.ndarray:
+        return self.predictor.predict(X, base_margin=offset)
+
+    def _leaves(self, X: Table, rounds: int) -> np.ndarray:
+        raise NotImplementedError
 
 
 class XGBoost(_Library):
@@ -27,12 +43,13 @@ class XGBoost(_Library):
     aliases: ClassVar[Mapping[str, tuple[str, ...]]] = {"random_state": ("seed",), "n_jobs": ("nthread",)}
     squared_losses = ("reg:squarederror",)
     offset_parameters = ("base_margin", "base_margin_eval_set")
+    validation_weights = "sample_weight_eval_set"
 
-    def trace(self, X: Table, y: Floats) -> Trace | None:
-        def apply(rounds: int) -> np.ndarray:
-            return self.model.apply(X, iteration_range=(0, rounds))
+    def _leaves(self, X: Table, rounds: int) -> np.ndarray:
+        return self.model.apply(X, iteration_range=(0, rounds))
 
-        return xgboost_trace(self.model.get_booster(), apply, y)
+    def link(self) -> LinkName | None:
+        return LINKS.get(self.model.objective) if isinstance(self.model.objective, str) else "identity"
 
     def quantile_settings(self, level: float) -> Settings:
         return {"objective": "reg:quantileerror", "quantile_alpha": level}
@@ -52,21 +69,22 @@ class XGBoostBooster(_Library):
     def feature_names(self) -> tuple[str, ...] | None:
         return tuple(self.model.feature_names or ()) or None
 
-    def trace(self, X: Table, y: Floats) -> Trace | None:
-        def apply(rounds: int) -> np.ndarray:
-            return self.predictor.predict(X, pred_leaf=True, iteration_range=(0, rounds))
+    def _leaves(self, X: Table, rounds: int) -> np.ndarray:
+        return self.predictor.predict(X, pred_leaf=True, iteration_range=(0, rounds))
 
-        return xgboost_trace(self.model, apply, y)
+    def link(self) -> LinkName | None:
+        return LINKS.get(json.loads(self.model.save_config())["learner"]["objective"]["name"])
 
 
 class _ThroughDMatrix(NamedTuple):
     booster: LibraryModel
 
-    def predict(self, X: Table, **options: Any) -> np.ndarray:
+    def predict(self, X: Table, base_margin: Floats | None = None, **options: Any) -> np.ndarray:
         from xgboost import DMatrix
 
         # An array goes by position, as it does for XGBRegressor. The Booster would demand names of it.
         named = column_names(X) is not None
         if not named and X.shape[1] != (width := self.booster.num_features()):
             raise ValueError(f"X has {X.shape[1]} features, but the model is expecting {width} features.")
-        return self.booster.predict(DMatrix(X, enable_categorical=True), validate_features=named, **options)
+        rows = DMatrix(X, base_margin=base_margin, enable_categorical=True)
+        return self.booster.predict(rows, validate_features=named, **options)

@@ -78,7 +78,9 @@ def read_xgboost(model: LibraryModel, rows: Table) -> Reading:
     return Reading(nodes._replace(leaf=leaf), intake, base, link=link, single=True)
 
 
-def xgboost_trace(booster: LibraryModel, apply: Callable[[int], np.ndarray], y: Floats) -> TreeTrace | None:
+def xgboost_trace(
+    booster: LibraryModel, apply: Callable[[int], np.ndarray], y: Floats, offset: Floats | None
+) -> TreeTrace | None:
     """`apply` gives the rows' leaves in the first rounds. A leaf keeps the sum of its rows' Hessians, not a count."""
     config = json.loads(booster.save_config())["learner"]
     objective, booster_config = config["objective"]["name"], config["gradient_booster"]
@@ -96,6 +98,9 @@ def xgboost_trace(booster: LibraryModel, apply: Callable[[int], np.ndarray], y: 
     trees, drops_out = forest["trees"][:most], "weight_drop" in {*saved, *forest}
     reached = apply(rounds).reshape(len(y), -1).T[:most].astype(np.intp, order="C")
     counts = [np.where(tree["left_children"] < 0, tree["sum_hessian"].astype(float), 0) for tree in trees]
+    if offset is not None and LINKS.get(objective) == "exp":
+        hessians = _first_hessians(config["objective"], y, offset)
+        counts = [_as_rows(sums, leaves, hessians) for sums, leaves in zip(counts, reached, strict=True)]
     settings = tree_config["tree_train_param"]
     drawn, rate, l2 = (float(settings[name]) for name in ("subsample", "eta", "lambda"))
     plain = objective == "reg:squarederror" and drawn == per_round == 1 and not drops_out
@@ -104,7 +109,25 @@ def xgboost_trace(booster: LibraryModel, apply: Callable[[int], np.ndarray], y: 
     steps = [tree["split_conditions"].astype(float) for tree in trees]
     means = [unshrunk(step, count, rate, l2) for step, count in zip(steps, counts, strict=True)]
     start = np.ravel(json.loads(learner["learner_model_param"]["base_score"]))[0]
-    return TreeTrace(list(map(Leaves, reached, counts, means, steps)), y - start)
+    return TreeTrace(
+        list(map(Leaves, reached, counts, means, steps)), y - (start if offset is None else offset)
+    )
+
+
+def _first_hessians(objective: dict[str, Any], y: Floats, offset: Floats) -> Floats:
+    """Each row's in the first round, up to a common factor. Poisson and gamma are Tweedie's powers 1 and 2."""
+    tweedie = objective.get("tweedie_regression_param", {}).get("tweedie_variance_power")
+    power = float(tweedie or (2 if objective["name"] == "reg:gamma" else 1))
+    return np.exp((1 - power) * offset) * ((power - 1) * y + (2 - power) * np.exp(offset))
+
+
+def _as_rows(sums: Floats, reached: np.ndarray, hessians: Floats) -> Floats:
+    """How many rows like the given ones each leaf's sum stands for.
+
+    That is exact for the training rows. For fresh rows it adds noise, so it raises no false alarm.
+    """
+    rows, given = (np.bincount(reached, weights, len(sums)) for weights in (None, hessians))
+    return sums * np.where(rows > 0, rows / given, 1 / hessians.mean())
 
 
 def _steps_follow(tree: dict[str, Any], rate: float, l2: float) -> bool:

@@ -26,13 +26,14 @@ from riskbound._conformal.build import Models
 from riskbound._kernels.threads import use_threads
 from riskbound._selective.fit import Selector
 from riskbound._shift.target import TargetSample
-from riskbound._tables.frames import as_table, column_names
+from riskbound._tables.frames import Name, as_table, column_names
 from riskbound._tables.rows import Chunk
 from riskbound._tables.schema import Schema
 from riskbound._tables.vectors import require_aligned
 from riskbound._training.dataset import Dataset
 from riskbound._training.held_out import HeldOut
 from riskbound._training.leakage import TrainingRecord
+from riskbound._training.offset import with_offset
 from riskbound._training.prefit import is_frozen, own_copy, require_trainable
 from riskbound._training.process_state import preserving_process_state
 from riskbound._training.recognition import refuse_training_rows
@@ -78,6 +79,7 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator, Generic[Trained
     """The fitted state is replaced last and all at once, so an error leaves a fitted estimator as it was."""
 
     estimator: Model
+    offset: Name | None
     calibration_size: float
     shuffle: bool
     assume_independent: bool
@@ -203,7 +205,10 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator, Generic[Trained
 
     @property
     def estimator_(self) -> Model | None:
-        """The fitted model behind `predict`, or None where the prediction is the members' mean."""
+        """The fitted model behind `predict`, or None where the prediction is the members' mean.
+
+        With `offset` it is a wrapper whose ``predict`` takes the whole of X, and whose ``estimator`` is your model.
+        """
         return self._fitted().models.estimator
 
     @property
@@ -309,7 +314,7 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator, Generic[Trained
 
     def _adopted(self, X: Table, y: ArrayLike | None, groups: ArrayLike | None) -> Fit[Trained, Calibrated]:
         self._check_params(trains=False)
-        estimator = own_copy(self.estimator)
+        estimator = own_copy(with_offset(self.estimator, self.offset, X, fitted=True))
         require_labels(y)
         data = Dataset.read(self._columns_for(estimator, X), y, groups, self.assume_independent).copy()
         models, held = self._adopt(estimator, data, as_generator(self.random_state))
@@ -373,7 +378,8 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator, Generic[Trained
             if groups is not None and get_routing_for_object(self.estimator).consumes("fit", ["groups"]):
                 fit_params = {**fit_params, "groups": groups}
             fit_params = dict(process_routing(self, "fit", **fit_params).estimator.fit) if fit_params else {}
-        return Trainer(self.estimator, data, fit_params, as_generator(self.random_state), self.verbose)
+        estimator = with_offset(self.estimator, self.offset, data.X, fitted=False)
+        return Trainer(estimator, data, fit_params, as_generator(self.random_state), self.verbose)
 
 
 def require_labels(y: ArrayLike | None) -> None:

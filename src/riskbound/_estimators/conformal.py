@@ -26,6 +26,7 @@ from riskbound._tables.frames import Name
 from riskbound._tables.rows import Chunk
 from riskbound._training.dataset import Dataset
 from riskbound._training.held_out import HeldOut
+from riskbound._training.offset import sides_with_offset
 from riskbound._training.prefit import behind_method, is_frozen, needed_columns, require_trainable
 from riskbound._training.process_state import preserving_process_state
 from riskbound._training.trainer import Trainer
@@ -69,6 +70,9 @@ class ConformalRegressor(IntervalQueries, Wrapper[Models, Weighted]):
         which a ``"normalized"`` scale is learned, which may leave rows out.
     n_bootstraps : int, optional
         The number of models for ``"bootstrap"``. By default, the square root of the number of rows.
+    offset : str or int, optional
+        A column of X on the model's link scale, such as log exposure: its name, or its position in an array.
+        It is no feature. It is added to the model's raw output, in training and in every prediction.
     calibration_size : float or int, default 0.25
         The share or number of rows that ``"split"`` sets aside. With 0, call `calibrate` after `fit`.
     shuffle : bool, default True
@@ -144,7 +148,11 @@ class ConformalRegressor(IntervalQueries, Wrapper[Models, Weighted]):
     89%
     """
 
-    _TRAINING = ("estimator", *(option.name for option in fields(Method) if option.name != "shuffle"))
+    _TRAINING = (
+        "estimator",
+        "offset",
+        *(option.name for option in fields(Method) if option.name != "shuffle"),
+    )
 
     estimator: Model
     _: KW_ONLY
@@ -152,6 +160,7 @@ class ConformalRegressor(IntervalQueries, Wrapper[Models, Weighted]):
     conformity_score: ScoreName = "absolute"
     cv: Splitter = 5
     n_bootstraps: int | None = None
+    offset: Name | None = None
     calibration_size: float = 0.25
     shuffle: bool = True
     assume_independent: bool = False
@@ -314,6 +323,10 @@ class ConformalRegressor(IntervalQueries, Wrapper[Models, Weighted]):
     def _method(self) -> Method:
         return Method(**{option.name: getattr(self, option.name) for option in fields(Method)})
 
+    def _method_for(self, X: Table, *, fitted: bool) -> Method:
+        sides = sides_with_offset(self.quantile_estimators, self.estimator, self.offset, X, fitted=fitted)
+        return replace(self._method(), quantile_estimators=sides)
+
     def _check_params(self, trains: bool) -> None:
         if self.likelihood_ratio is not None and not callable(self.likelihood_ratio):
             raise ValueError("likelihood_ratio must be a function X -> ratios. For arrays, use Calibration.")
@@ -351,7 +364,7 @@ class ConformalRegressor(IntervalQueries, Wrapper[Models, Weighted]):
         return self.method == "split"
 
     def _train(self, trainer: Trainer) -> tuple[Models, HeldOut | None]:
-        method = self._method()
+        method = self._method_for(trainer.data.X, fitted=False)
         return (
             (method.train_split(trainer), None)
             if self._sets_rows_aside()
@@ -365,7 +378,7 @@ class ConformalRegressor(IntervalQueries, Wrapper[Models, Weighted]):
         return needed_columns(X, models, readers)
 
     def _adopt(self, estimator: Model, data: Dataset, rng: np.random.Generator) -> tuple[Models, HeldOut]:
-        return self._method().adopt(estimator, data, rng)
+        return self._method_for(data.X, fitted=True).adopt(estimator, data, rng)
 
     def _calibration_of(self, fit: Fit[Models, Weighted], held: HeldOut) -> Weighted:
         ratio: Ratio | None = None

@@ -50,6 +50,9 @@ class InvCP(ConformalRegressor):
         which a ``"normalized"`` scale is learned, which may leave rows out.
     n_bootstraps : int, optional
         The number of models for ``"bootstrap"``. By default, the square root of the number of rows.
+    offset : str or int, optional
+        A column of X on the model's link scale, such as log exposure: its name, or its position in an array.
+        It is no feature. It is added to the model's raw output, in training and in every prediction.
     calibration_size : float or int, default 0.25
         The share or number of rows that ``"split"`` sets aside. With 0, call `calibrate` after `fit`.
     shuffle : bool, default True

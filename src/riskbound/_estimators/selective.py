@@ -14,6 +14,7 @@ from riskbound._selective.decision import Decision, Demands
 from riskbound._selective.fit import Selector, SelectorTraining, UncertaintyName, adopt
 from riskbound._selective.thresholds import Certificate, Frontier
 from riskbound._stats.tolerances import ToleranceLike
+from riskbound._tables.frames import Name
 from riskbound._training.dataset import Dataset
 from riskbound._training.held_out import HeldOut
 from riskbound._training.prefit import needed_columns
@@ -117,6 +118,9 @@ class SelectiveRegressor(Wrapper[Selector, Decision]):
         The number of ensemble members. By default, the square root of the number of training rows.
     cv : int, splitter or iterable, default 5
         The folds for ``"scross"`` and ``"conformal_width"``.
+    offset : str or int, optional
+        A column of X on the model's link scale, such as log exposure: its name, or its position in an array.
+        It is no feature. It is added to the model's raw output, in training and in every prediction.
     calibration_size : float or int, default 0.25
         The share or number of rows that set the threshold. With 0, call `calibrate` after `fit`.
     shuffle : bool, default True
@@ -172,7 +176,7 @@ class SelectiveRegressor(Wrapper[Selector, Decision]):
     """
 
     _LIVE = Demands._fields
-    _TRAINING = ("estimator", "uncertainty", "n_bootstraps", "cv")
+    _TRAINING = ("estimator", "offset", "uncertainty", "n_bootstraps", "cv")
 
     estimator: Model
     _: KW_ONLY
@@ -183,6 +187,7 @@ class SelectiveRegressor(Wrapper[Selector, Decision]):
     confidence_level: float = 0.95
     n_bootstraps: int | None = None
     cv: Splitter = 5
+    offset: Name | None = None
     calibration_size: float = 0.25
     shuffle: bool = True
     assume_independent: bool = False

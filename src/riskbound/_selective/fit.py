@@ -131,6 +131,7 @@ class SelectorTraining:
         )
         trainer = replace(
             self._for_helper,
+            estimator=self._for_helper.adapter.for_squared_errors(),
             data=replace(self._data, y=squares),
             fit_params=fit_params,
             rng=self._helper_rng(),

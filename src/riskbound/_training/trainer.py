@@ -124,7 +124,7 @@ class Trainer:
     def clone(self, settings: Settings | None = None) -> Model:
         """An unfitted copy that is seeded and quiet."""
         settings = (settings or {}) | self._quiet | self._settings(lambda part: part.seed_settings(self.rng))
-        return _with_settings(self.adapter.clone(), settings)
+        return with_settings(self.adapter.clone(), settings)
 
 
 class _MemberJob(NamedTuple):
@@ -163,10 +163,10 @@ class _MemberJob(NamedTuple):
             if sample.held_out is not None:
                 held_out = model.predict(take_rows(self.data.X, sample.held_out))
                 predictions = as_finite(held_out, "The model's prediction", len(sample.held_out))
-        return _with_settings(model, self.settings_after), predictions
+        return with_settings(model, self.settings_after), predictions
 
 
-def _with_settings(model: LibraryModel, settings: Settings) -> Model:
+def with_settings(model: LibraryModel, settings: Settings) -> LibraryModel:
     if settings:  # some libraries refuse even an empty set_params once they are fitted
         model.set_params(**settings)
     return model
