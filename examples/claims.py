@@ -52,7 +52,9 @@ def main() -> None:
     served = model.compile()
     for years in (20, 200):
         answer = served.predict_one({"trade": "vans", "driver_age": 35, "log_years": np.log(years)})
-        print("{} van-years: {prediction:.1f} claims, from {lower:.1f} to {upper:.1f}".format(years, **answer))
+        print(
+            "{} van-years: {prediction:.1f} claims, from {lower:.1f} to {upper:.1f}".format(years, **answer)
+        )
 
 
 if __name__ == "__main__":

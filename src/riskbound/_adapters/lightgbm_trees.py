@@ -1,6 +1,8 @@
 """LightGBM goes left if float64 x <= t, after reading any tiny x as 0. Each node has its own rule for NaN."""
 
 import re
+from collections import defaultdict
+from typing import TypeAlias
 
 import numpy as np
 
@@ -33,24 +35,29 @@ _PLAIN_SETTINGS = {
     "monotone_constraints": "",
     **dict.fromkeys(["lambda_l1", "max_delta_step", "path_smooth", "linear_tree", "use_quantized_grad"], "0"),
 }
-_FIELDS = """
+_KNOWN_FIELDS = """
     version num_class num_tree_per_iteration label_index max_feature_idx objective average_output feature_names
     monotone_constraints feature_infos tree_sizes Tree num_leaves num_cat split_feature split_gain threshold
     decision_type left_child right_child leaf_value leaf_weight leaf_count internal_value internal_weight
     internal_count cat_boundaries cat_threshold is_linear shrinkage
 """
 
+_Fields: TypeAlias = defaultdict[str, list[str]]
+"""For each name in a model's text, the values of all its lines: one for the model, or one for each tree."""
+
 
 def read_lightgbm(booster: LibraryModel, X: Table) -> Reading:
-    text = booster.model_to_string().partition("\nend of trees")[0]  # up to the best iteration
-    objective, options = _objective(text)
-    if "\nis_linear=1" in text:
+    fields = _fields_of(booster.model_to_string())  # up to the best iteration
+    names, (objective, options) = list(fields), _objective(fields)
+    if "1" in fields["is_linear"]:
         raise Unfusable("LightGBM's linear trees have a model in each leaf")
-    decision = _numbers(text, "decision_type", np.int64)
+    decision = _numbers(fields, "decision_type", np.int64)
     require_known([objective], LINKS, "objective")
     require_known(options, _OPTIONS, "option of the objective")
-    require_known(set(re.findall(r"\n(\w+)", text)), _FIELDS.split(), "field")
-    require_known(np.unique(decision).tolist(), range((NAN_MISSING + 1) << 2), "kind of split")
+    require_known(names, _KNOWN_FIELDS.split(), "field")
+    require_known(
+        np.flatnonzero(np.bincount(decision)).tolist(), range((NAN_MISSING + 1) << 2), "kind of split"
+    )
     zero_missing = bool((decision >> 2 == ZERO_MISSING).any())
     if zero_missing and ((decision & CATEGORICAL).any() or (decision >> 2 == NAN_MISSING).any()):
         raise Unfusable("zero is missing in some of the model's splits and not in others")
@@ -60,21 +67,21 @@ def read_lightgbm(booster: LibraryModel, X: Table) -> Reading:
         typed=True,
         narrow_integers=True,
     )
-    nodes = _nodes(text, decision)
-    divisor = np.size(nodes.counts) if "\naverage_output\n" in text else 1
+    nodes = _nodes(fields, decision)
+    divisor = np.size(nodes.counts) if "average_output" in fields else 1
     return Reading(nodes, intake, divisor=divisor, link=_link(objective, options))
 
 
 def lightgbm_link(booster: LibraryModel) -> LinkName | None:
     """None for a random forest too, which cannot start from an offset."""
-    text = booster.model_to_string(num_iteration=1)
-    objective, options = _objective(text)
+    fields = _fields_of(booster.model_to_string(num_iteration=1))
+    objective, options = _objective(fields)
     known = objective in LINKS and set(options) <= set(_OPTIONS)
-    return _link(objective, options) if known and "\naverage_output\n" not in text else None
+    return _link(objective, options) if known and "average_output" not in fields else None
 
 
-def _objective(text: str) -> tuple[str, list[str]]:
-    name, *options = (_lines(text, "objective") or ["custom"])[0].split()
+def _objective(fields: _Fields) -> tuple[str, list[str]]:
+    name, *options = (fields["objective"] or ["custom"])[0].split()
     return name, options
 
 
@@ -85,18 +92,18 @@ def _link(objective: str, options: list[str]) -> LinkName:
 def lightgbm_trace(booster: LibraryModel, X: Table, y: Floats, offset: Floats | None = None) -> TreeTrace:
     """`leaf_count` counts rows, whatever their weights and the loss."""
     rounds = trees_to_read(len(y))
-    text = booster.model_to_string(num_iteration=rounds)
+    whole = booster.model_to_string(num_iteration=rounds)
+    fields = _fields_of(whole)
     reached = booster.predict(X, pred_leaf=True, num_iteration=rounds).reshape(len(y), -1).T
     counts, steps = (
-        [np.array(line.split(), float) for line in _lines(text, name)]
-        for name in ("leaf_count", "leaf_value")
+        [np.fromstring(line, sep=" ") for line in fields[name]] for name in ("leaf_count", "leaf_value")
     )
-    settings = dict(re.findall(r"\n\[(\w+): (.*)\]", text))
+    settings = dict(re.findall(r"\n\[(\w+): (.*)\]", whole.rpartition("\nparameters:")[2]))
     drawn = float(settings["bagging_fraction"]) if settings["bagging_freq"] != "0" else 1.0
     plain = (
         drawn == 1
-        and _lines(text, "objective") == ["regression"]
-        and _lines(text, "leaf_weight")[0] == _lines(text, "leaf_count")[0]
+        and fields["objective"] == ["regression"]
+        and fields["leaf_weight"][0] == fields["leaf_count"][0]
         and all(settings[name] == value for name, value in _PLAIN_SETTINGS.items())
     )
     if not plain:
@@ -111,9 +118,9 @@ def lightgbm_trace(booster: LibraryModel, X: Table, y: Floats, offset: Floats | 
     )
 
 
-def _nodes(text: str, decision: np.ndarray) -> Nodes:
+def _nodes(fields: _Fields, decision: np.ndarray) -> Nodes:
     """LightGBM lists splits and leaves apart, and writes leaf i as ~i. Here leaves follow a tree's splits."""
-    leaf_counts = _numbers(text, "num_leaves", np.int64)
+    leaf_counts = _numbers(fields, "num_leaves", np.int64)
     split_counts = leaf_counts - 1
     is_split = np.repeat(np.tile([True, False], len(leaf_counts)), np.c_[split_counts, leaf_counts].ravel())
 
@@ -123,23 +130,23 @@ def _nodes(text: str, decision: np.ndarray) -> Nodes:
         return spread_out
 
     def children(name: str) -> np.ndarray:
-        child = _numbers(text, name, np.int64)
+        child = _numbers(fields, name, np.int64)
         return spread(np.where(child < 0, np.repeat(split_counts, split_counts) + ~child, child), -1)
 
     by_category = decision & CATEGORICAL > 0
-    threshold = _numbers(text, "threshold", np.float64)
-    first_set = np.repeat(starts_of(_numbers(text, "num_cat", np.int64))[:-1], split_counts)
+    threshold = _numbers(fields, "threshold", np.float64)
+    first_set = np.repeat(starts_of(_numbers(fields, "num_cat", np.int64))[:-1], split_counts)
     missing_left = np.where(decision >> 2 == NOTHING_MISSING, threshold >= 0, decision & DEFAULT_LEFT > 0)
     return Nodes(
         split_counts + leaf_counts,
         left=children("left_child"),
         right=children("right_child"),
-        feature=spread(_numbers(text, "split_feature", np.int64)),
+        feature=spread(_numbers(fields, "split_feature", np.int64)),
         threshold=spread(np.where(by_category, first_set + threshold, _around_zero(threshold))),
         missing_left=spread(missing_left & ~by_category),
-        leaf=spread(_numbers(text, "leaf_value", np.float64), where=~is_split),
+        leaf=spread(_numbers(fields, "leaf_value", np.float64), where=~is_split),
         by_category=spread(by_category),
-        sets=_sets(text),
+        sets=_sets(fields),
     )
 
 
@@ -149,10 +156,10 @@ def _around_zero(threshold: Floats) -> Floats:
     return np.where(np.abs(threshold) <= TINY, edge, threshold)
 
 
-def _sets(text: str) -> list[np.ndarray]:
-    sizes = [np.diff(np.array(line.split(), np.int64)) for line in _lines(text, "cat_boundaries")]
+def _sets(fields: _Fields) -> list[np.ndarray]:
+    sizes = [np.diff(np.array(line.split(), np.int64)) for line in fields["cat_boundaries"]]
     ends = np.cumsum(np.concatenate([np.empty(0, np.int64), *sizes]))
-    return np.split(_numbers(text, "cat_threshold", np.uint32), ends)[:-1]
+    return np.split(_numbers(fields, "cat_threshold", np.uint32), ends)[:-1]
 
 
 def _categories(booster: LibraryModel, X: Table) -> tuple[tuple[Label, ...] | None, ...]:
@@ -165,9 +172,13 @@ def _categories(booster: LibraryModel, X: Table) -> tuple[tuple[Label, ...] | No
     return tuple(next(labels) if kind == "category" else None for kind in kinds)
 
 
-def _lines(text: str, name: str) -> list[str]:
-    return re.findall(f"\n{name}=(.*)", text)
+def _fields_of(text: str) -> _Fields:
+    fields: _Fields = defaultdict(list)
+    for line in filter(None, text.partition("\nend of trees")[0].split("\n")[1:]):
+        name, _, values = line.partition("=")
+        fields[name].append(values)
+    return fields
 
 
-def _numbers(text: str, name: str, dtype: type) -> np.ndarray:
-    return np.array(" ".join(_lines(text, name)).split(), dtype)
+def _numbers(fields: _Fields, name: str, dtype: type) -> np.ndarray:
+    return np.fromstring(" ".join(fields[name]).strip(), dtype, sep=" ")

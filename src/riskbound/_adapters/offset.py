@@ -90,7 +90,6 @@ class Offset(Adapter):
     def spell(self, column: Any) -> str:
         return self.inner.spell(column)
 
-
     def predict_validation(self, X: Table, parameter: str) -> np.ndarray:
         X, offset = self.model.split(X)
         return self.layers.predict(X, offset, self.model.use, parameter)

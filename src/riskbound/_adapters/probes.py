@@ -1,6 +1,8 @@
 """Makes up the rows on which a misread tree would give itself away."""
 
+import math
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -55,20 +57,26 @@ class _Probes:
         """Rows that reach a split, with the values there that it must tell apart."""
         others = self.rng.choice(self.splits, min(_RANDOM_SPLITS, len(self.splits)))
         nodes = self.rng.permutation(np.union1d(self.firsts, others))
-        most, blocks = max(1, min(_MOST_ROWS, _MOST_VALUES // self.trees.width)), [self.real[:0]]
+        most, tried = max(1, min(_MOST_ROWS, _MOST_VALUES // self.trees.width)), []
+        values: list[float]
         for node in nodes.tolist():
-            at, threshold = self.trees.feature[node], self.trees.value[node]
+            at, threshold = self.trees.feature.item(node), self.trees.value.item(node)
             if at in self.codes:
-                tried = self.rng.permutation(self.codes[at])[: None if node in self.firsts else 4]
+                values = self.rng.permutation(self.codes[at])[: None if node in self.firsts else 4].tolist()
             else:
-                beside = [threshold, _just_above(threshold)]
-                tried = np.r_[0.0, beside if abs(threshold) < _LARGEST_THRESHOLD else []]
-            values = np.r_[self.gap, tried][: min(most, _MOST_ROWS // 8)]
-            blocks.append(np.tile(self._row_reaching(node), (len(values), 1)))
-            blocks[-1][:, at] = values
-            if not (most := most - len(values)):
+                values = (
+                    [0.0, threshold, _just_above(threshold)] if abs(threshold) < _LARGEST_THRESHOLD else [0.0]
+                )
+            tried.append([*self.gap, *values][: min(most, _MOST_ROWS // 8)])
+            if not (most := most - len(tried[-1])):
                 break
-        return np.vstack(blocks)
+        nodes, counts = nodes[: len(tried)], list(map(len, tried))
+        rows = self._some_rows(len(nodes))
+        for row, node in zip(rows, nodes.tolist(), strict=True):
+            self._steer(row, node)
+        matrix = rows.repeat(counts, axis=0)
+        matrix[np.arange(len(matrix)), self.trees.feature[nodes].repeat(counts)] = list(chain(*tried))
+        return matrix
 
     def of_every_category(self) -> Floats:
         matrix = self._some_rows(max(map(len, self.codes.values()), default=0))
@@ -84,12 +92,15 @@ class _Probes:
     def _some_rows(self, count: int) -> Floats:
         return self.real[self.rng.integers(len(self.real), size=count)]
 
-    def _row_reaching(self, node: int) -> Floats:
-        """Going down, each split on a column narrows its range, so the last one's choice satisfies them all."""
-        trees, row, possible = self.trees, self._some_rows(1)[0], dict(self.codes)
+    def _steer(self, row: Floats, node: int) -> None:
+        """Changes the row so that it reaches the node.
+
+        Going down, each split on a column narrows its range, so the last one's choice satisfies them all.
+        """
+        trees, possible = self.trees, dict(self.codes)
         for split, left in reversed(list(self._ancestors(node))):
-            at, threshold = trees.feature[split], trees.value[split]
-            if trees.rule[split] >= BY_CATEGORY:
+            at, threshold = trees.feature.item(split), trees.value.item(split)
+            if trees.rule.item(split) >= BY_CATEGORY:
                 in_set = np.append(self._set_of(split), False).take(possible[at], mode="clip")
                 possible[at] = possible[at][in_set == left]
                 row[at] = possible[at][0] if len(possible[at]) else np.nan
@@ -97,14 +108,13 @@ class _Probes:
                 row[at] = threshold if left else _just_above(threshold)
             elif self.gap and bool(trees.rule[split] & MISSING_LEFT) == left:
                 row[at] = np.nan
-        return row
 
     def _ancestors(self, node: int) -> Iterator[tuple[int, bool]]:
         """The splits above a node, from its parent up, and whether the way to it goes left there."""
-        tree = int(np.searchsorted(self.trees.roots, node, side="right")) - 1
-        while node != self.trees.roots[tree]:
+        tree = int(self.trees.roots.searchsorted(node, side="right")) - 1
+        while node != self.trees.roots.item(tree):
             place, right = divmod(node - tree - 1, 2)  # every node but the roots is one of a pair of children
-            node = int(self.splits[place])
+            node = self.splits.item(place)
             yield node, not right
 
     def _set_of(self, node: int) -> Flags:
@@ -115,7 +125,7 @@ class _Probes:
 
 def _just_above(threshold: float) -> float:
     """LightGBM reads -1e-35 as 0 from an array and as itself from Arrow, so 0 stands in for so tiny a value."""
-    return 0.0 if -1e-30 < threshold < 0 else np.nextafter(threshold, np.inf)
+    return 0.0 if -1e-30 < threshold < 0 else math.nextafter(threshold, math.inf)
 
 
 def _labels_to_try(members: ForestMembers, rows: Table) -> dict[int, list[Any]]:

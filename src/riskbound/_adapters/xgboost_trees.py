@@ -17,8 +17,8 @@ from riskbound._adapters.reading import (
     rounding_to,
 )
 from riskbound._adapters.traces import Leaves, TreeTrace, trees_to_read, unshrunk
-from riskbound._adapters.ubjson import decode
 from riskbound._kernels.trees import LinkName
+from riskbound._kernels.ubjson import decode
 from riskbound._tables.columns import dtypes_of
 from riskbound._tables.labels import Label
 from riskbound._transforms.encoding import Encoding
@@ -150,8 +150,8 @@ def _nodes(trees: list[dict[str, Any]]) -> Nodes:
     counts = [len(tree["left_children"]) for tree in trees]
     left, right = column("left_children", np.int32), column("right_children", np.int32)
     condition, missing_left = column("split_conditions", np.float32), column("default_left", bool)
-    by_category = column("split_type", bool)
-    require_known(np.unique(column("split_type", np.uint8)).tolist(), (0, 1), "kind of split")
+    require_known([int((kinds := column("split_type", np.uint8)).max())], (0, 1), "kind of split")
+    by_category = kinds.astype(bool)
     return Nodes(
         counts,
         left=np.where(by_category, right, left),
