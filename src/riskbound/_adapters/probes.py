@@ -1,7 +1,7 @@
 """Makes up the rows on which a misread tree would give itself away."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -57,8 +57,9 @@ class _Probes:
         """Rows that reach a split, with the values there that it must tell apart."""
         others = self.rng.choice(self.splits, min(_RANDOM_SPLITS, len(self.splits)))
         nodes = self.rng.permutation(np.union1d(self.firsts, others))
-        most, tried = max(1, min(_MOST_ROWS, _MOST_VALUES // self.trees.width)), []
-        values: list[float]
+        most = max(1, min(_MOST_ROWS, _MOST_VALUES // self.trees.width))
+        tried: list[list[float]] = []
+        values: Sequence[float]
         for node in nodes.tolist():
             at, threshold = self.trees.feature.item(node), self.trees.value.item(node)
             if at in self.codes:
