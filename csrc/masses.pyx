@@ -3,6 +3,8 @@
 The lower side is the upper side of the mirrored problem, and negation is exact, so one code serves both.
 """
 
+from numpy import empty
+
 cimport cython
 from across_folds cimport LONG_RUN, select_among_few, select_among_many
 from driver cimport drive
@@ -67,11 +69,14 @@ cdef class SortedScores:
         Py_ssize_t n_models,
     ):
         cdef Py_ssize_t i, fold, start, size = scores.shape[0], count = starts.shape[0] - 1
-        self.borrowed = (scores, weights, folds, fold_scores, fold_weights)
+        # NumPy asks for huge pages, without which a large index takes longer to allocate than to fill.
+        cdef Py_ssize_t copies = 2 if n_models > 1 else 1, n_tails = copies * size + count + 1
+        memory = empty(n_tails + (copies + 1) * size)
+        self.borrowed = (scores, weights, folds, fold_scores, fold_weights, memory)
+        self.tails = view_doubles(memory, len(memory))
+        self.keys = <int64_t*>(self.tails + n_tails)
         self.runs = <Run*>malloc(count * sizeof(Run))
-        self.tails = <double*>malloc((2 * size + count + 1) * sizeof(double))
-        self.keys = <int64_t*>malloc(3 * size * sizeof(int64_t))
-        if self.runs == NULL or self.tails == NULL or self.keys == NULL:
+        if self.runs == NULL:
             raise MemoryError()
         self.runs[0] = index_run(&scores[0], &weights[0], size, self.keys, self.tails)
         self.side = Side(self.runs, count, n_models, self.runs[0], &folds[0])
@@ -88,8 +93,6 @@ cdef class SortedScores:
 
     def __dealloc__(self):
         free(self.runs)
-        free(self.tails)
-        free(self.keys)
 
 
 cdef struct Calibration:

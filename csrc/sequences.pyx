@@ -1,7 +1,8 @@
 """Single passes over a sequence."""
 
 from libc.math cimport fabs
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
+from libc.stdlib cimport calloc, free
 
 from matrix cimport view_doubles
 from vectorised cimport vectorised_void
@@ -52,3 +53,50 @@ def bet_on_change(
                 reached = row
                 break
     return reached
+
+
+cdef struct Slot:
+    int64_t key
+    Py_ssize_t number  # from 1, or 0 where the slot is free
+
+
+cdef inline Slot* slot_of(Slot* table, int bits, int64_t key) noexcept nogil:
+    """Fibonacci hashing, with linear probing. The keys of floats differ only in their high bits."""
+    cdef uint64_t mixed = <uint64_t>key ^ (<uint64_t>key >> 32)
+    cdef size_t place = (mixed * 0x9E3779B97F4A7C15ULL) >> (64 - bits)
+    while table[place].key != key and table[place].number:
+        place = (place + 1) & ((<size_t>1 << bits) - 1)
+    return table + place
+
+
+cdef Py_ssize_t number_keys(const int64_t* keys, Py_ssize_t size, Py_ssize_t* codes, Py_ssize_t* firsts) noexcept nogil:
+    """How many keys are distinct, or −1 if memory ran out."""
+    cdef int bits = 8
+    cdef Slot* table = <Slot*>calloc(<size_t>1 << bits, sizeof(Slot))
+    cdef Slot* slot
+    cdef Py_ssize_t row = 0, code, count = 0
+    while row < size and table != NULL:
+        slot = slot_of(table, bits, keys[row])
+        if not slot.number:
+            slot[0], firsts[count] = Slot(keys[row], count + 1), row
+            count += 1
+        codes[row] = slot.number - 1
+        row += 1
+        if 2 * count > <Py_ssize_t>1 << bits:
+            free(table)
+            bits += 2 if count < 1 << 14 else 1
+            table = <Slot*>calloc(<size_t>1 << bits, sizeof(Slot))
+            for code in range(count if table != NULL else 0):
+                slot_of(table, bits, keys[firsts[code]])[0] = Slot(keys[firsts[code]], code + 1)
+    free(table)
+    return count if row == size else -1
+
+
+def number_distinct(const int64_t[::1] keys, Py_ssize_t[::1] codes, Py_ssize_t[::1] firsts):
+    """The outputs must be as long as the keys, of which there is at least one."""
+    cdef Py_ssize_t count
+    with nogil:
+        count = number_keys(&keys[0], keys.shape[0], &codes[0], &firsts[0])
+    if count < 0:
+        raise MemoryError()
+    return count

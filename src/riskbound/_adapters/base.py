@@ -129,6 +129,10 @@ class Adapter:
         """Whether `trace` may be asked. A subclass may have been trained on other rows than it was given."""
         return self.exact
 
+    def traces_all_rows(self) -> bool:
+        """Whether its trace is a sum over all rows, so that a sample will not do."""
+        return False
+
     def trace(self, X: Table, y: Floats) -> Trace | None:
         """What the model keeps of its training rows, beside these rows. None if it keeps nothing that tells."""
         return None

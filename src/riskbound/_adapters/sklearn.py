@@ -9,9 +9,8 @@ from riskbound._adapters.reading import Unfusable, join, require_known
 from riskbound._adapters.sklearn_histogram import read_histogram_boosting
 from riskbound._adapters.sklearn_linear import LINEAR_MODELS, has_log_link, read_linear
 from riskbound._adapters.sklearn_traces import (
-    L1_MODELS,
-    L2_MODELS,
     STORED_ROWS,
+    TRACED_LINEAR_MODELS,
     boosting_trace,
     forest_trace,
     histogram_trace,
@@ -76,12 +75,15 @@ class ScikitLearn(Adapter):
             return read_linear(classifiers)
         raise self.no_reader()
 
+    def traces_all_rows(self) -> bool:
+        return self.kind in TRACED_LINEAR_MODELS
+
     def trace(self, X: Table, y: Floats) -> Trace | None:
         readers: dict[str | None, Callable[[LibraryModel, Table, Floats], Trace | None]] = {
             **dict.fromkeys(_FORESTS, forest_trace),
             _BOOSTING: boosting_trace,
             _HISTOGRAM_BOOSTING: histogram_trace,
-            **dict.fromkeys(("LinearRegression", *L1_MODELS, *L2_MODELS), linear_trace),
+            **dict.fromkeys(TRACED_LINEAR_MODELS, linear_trace),
             **dict.fromkeys(STORED_ROWS, stored_trace),
         }
         return readers[self.kind](self.model, X, y) if self.kind in readers else None

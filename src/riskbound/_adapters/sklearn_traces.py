@@ -10,6 +10,7 @@ from riskbound._types import Floats, LibraryModel, Table
 
 L2_MODELS = ("Ridge", "RidgeCV", "BayesianRidge", "PoissonRegressor")
 L1_MODELS = ("Lasso", "LassoCV", "ElasticNet", "ElasticNetCV", "LassoLars", "LassoLarsCV", "LassoLarsIC")
+TRACED_LINEAR_MODELS = ("LinearRegression", *L1_MODELS, *L2_MODELS)
 STORED_ROWS = {
     **dict.fromkeys(["KNeighborsRegressor", "RadiusNeighborsRegressor"], "_fit_X"),
     **dict.fromkeys(["SVR", "NuSVR"], "support_vectors_"),

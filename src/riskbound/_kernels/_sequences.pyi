@@ -1,6 +1,9 @@
-from riskbound._types import Bits, Floats
+import numpy as np
+
+from riskbound._types import Array, Bits, Floats, Indices
 
 def all_within(array: Floats, size: int, limit: float) -> bool: ...
 def bet_on_change(
     missed: Bits, payoffs: Floats, wealth: Floats, seen: int, horizon: float, goal: float
 ) -> int: ...
+def number_distinct(keys: Array[np.int64], codes: Indices, firsts: Indices) -> int: ...

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 
 from riskbound._kernels import _sequences
-from riskbound._types import Flags, Floats
+from riskbound._types import Flags, Floats, Indices
 
 _LARGEST = sys.float_info.max
 
@@ -18,6 +18,15 @@ def all_finite(values: Floats) -> bool:
 
 def any_nan(values: Floats) -> bool:
     return not _sequences.all_within(values.ravel("K"), values.size, math.inf)
+
+
+def number_distinct(keys: np.ndarray) -> tuple[Indices, Indices]:
+    """The first row of each distinct integer, and each row's place among those."""
+    codes, firsts = np.empty(len(keys), np.intp), np.empty(len(keys), np.intp)
+    count = (
+        _sequences.number_distinct(np.ascontiguousarray(keys, np.int64), codes, firsts) if len(keys) else 0
+    )
+    return firsts[:count], codes
 
 
 def bet_on_change(

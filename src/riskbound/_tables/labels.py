@@ -16,6 +16,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from riskbound._kernels.sequences import number_distinct
 from riskbound._tables.vectors import as_exact_array, is_absent, require_length
 from riskbound._types import Indices
 
@@ -98,15 +99,12 @@ def as_codes(values: ArrayLike, name: str, length: int | None = None) -> tuple[l
         places = {identity: place for place, identity in enumerate(firsts)}
         place_of = dict(zip(distinct, map(places.__getitem__, identities), strict=True))
         return list(firsts.values()), np.fromiter(map(place_of.__getitem__, items), np.intp, len(items))
-    candidates, first, codes = _unique(array)
-    order = np.argsort(first)
-    present = candidates[order[: np.count_nonzero(first < len(array))]]
+    first_rows, codes = number_distinct(_keys(array))
+    present = array[first_rows]
     listed = list(present) if array.dtype.kind in "mM" else present.tolist()
-    for place in np.flatnonzero(present != present):
+    for place in (present != present).nonzero()[0]:
         listed[place] = None
-    ranks = np.empty_like(order)
-    ranks[order] = np.arange(len(order))
-    return listed, ranks[codes]
+    return listed, codes
 
 
 def split_rows(values: ArrayLike, length: int, name: str = "by") -> Segments:
@@ -179,20 +177,10 @@ def _read_duration(text: str) -> datetime.timedelta | None:
     return datetime.timedelta(**{found[2]: int(found[1])}) if found else None
 
 
-def _unique(array: np.ndarray) -> tuple[np.ndarray, Indices, Indices]:
-    """Candidate values, the first row of each or a row past the end, and each row's candidate."""
-    array = np.ascontiguousarray(array)
-    if (
-        array.dtype.kind in "biuf"
-        and len(array)
-        and array.max().item() - (low := array.min().item()) < len(array)
-    ):
-        offsets = (
-            array - low if array.dtype == np.uint64 else array.astype(np.result_type(array, np.intp)) - low
-        )
-        codes = offsets.astype(np.intp, copy=False)
-        if array.dtype.kind != "f" or (np.floor(array) == array).all():
-            first = np.full(codes.max() + 1, len(array))
-            np.minimum.at(first, codes, np.arange(len(array)))  # ten times as fast as sorting
-            return array[first % len(array)], first, codes
-    return np.unique(array, return_index=True, return_inverse=True)
+def _keys(array: np.ndarray) -> np.ndarray:
+    """Integers that are equal where the values are. All NaNs are one value, and so are both zeros."""
+    if array.dtype.kind in "biumM":
+        return array
+    if array.dtype.kind == "f" and array.itemsize <= 8:
+        return np.where(np.isnan(array), np.nan, array.astype(np.float64) + 0.0).view(np.int64)
+    return np.unique(array, return_inverse=True)[1]

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 _lock = threading.Lock()
 _restorations = ExitStack()
@@ -26,7 +26,8 @@ def preserving_process_state() -> Iterator[None]:
     with _lock:
         if not _active:
             _restorations.callback(_restore_filters, warnings.filters, list(warnings.filters))
-            _restorations.enter_context(thread_pools().select(user_api="blas").limit(user_api="blas"))
+            pools = [pool for pool in thread_pools().lib_controllers if pool.user_api == "blas"]
+            _restorations.callback(_restore_threads, [(pool, pool.num_threads) for pool in pools])
         _active += 1
     try:
         yield
@@ -50,3 +51,8 @@ def _find_thread_pools(module_count: int) -> ThreadpoolController:
 def _restore_filters(filters: Any, contents: list[Any]) -> None:
     filters[:] = contents
     warnings.filters = filters
+
+
+def _restore_threads(pools: list[tuple[LibController, int]]) -> None:
+    for pool, threads in pools:
+        pool.set_num_threads(threads)

@@ -15,13 +15,14 @@ from scipy.special import chdtr, gammaln
 
 from riskbound._adapters.registry import adapter_of
 from riskbound._adapters.traces import Leaves, LinearTrace, StoredTrace, Trace, TreeTrace
+from riskbound._kernels.equations import standardised_scores
 from riskbound._tables.frames import count_rows, evenly_spaced, sample_of, take_rows
 from riskbound._tables.rows import Chunk
 from riskbound._training.dataset import Dataset
 from riskbound._training.leakage import TrainingRecord
 from riskbound._training.prefit import own_columns
 from riskbound._transforms.features import Features
-from riskbound._types import Floats, Model, Table
+from riskbound._types import Floats, Indices, Model, Table
 
 _TREE_LEVEL, _LINEAR_LEVEL, _DESIGN_LEVEL = 1e-3, 1e-6, 1e-4
 """The chance of a false alarm that each test allows."""
@@ -65,7 +66,7 @@ def _trace(model: Model, data: Dataset) -> Trace | None:
     if not (adapter := adapter_of(model)).is_traceable():
         return None
     X = own_columns(model, data.X)
-    if len(data) > _MOST_ROWS:
+    if len(data) > _MOST_ROWS and not adapter.final_step().traces_all_rows():
         rows = sample_of(len(data), _MOST_ROWS, np.random.default_rng(0))
         trace = adapter.trace(take_rows(X, rows), data.y[rows])
         if trace is None or (isinstance(trace, TreeTrace) and not _may_be_whole(trace, len(data))):
@@ -83,18 +84,16 @@ def _fills_leaves(trace: TreeTrace, X: Table) -> bool:
     trees = [tree for tree in trace.trees if np.count_nonzero(tree.counts) > 1]
     if not trees or len(trace.y) < 3:
         return False
-    cells = sum(int(np.count_nonzero(tree.counts)) - 1 for tree in trees)
-    dispersion = max(0.0, 1 + sum(map(_excess_pairs, trees)) / cells)
+    tree_of, shares, given = _filled_leaves(trees)
+    cells = len(shares) - len(trees)
+    dispersion = max(0.0, 1 + _excess_pairs(tree_of, shares, given) / cells)
     labelled, counts = trees[0].means is not None, trees[0].counts
     # Training rows on a grid have no sampling noise. Without labels to tell, only the trees' own draws count.
     noise = _TRAINING_NOISE if labelled else 1 - trace.drawn
     # Weights of unknown scale hide how many training rows there were.
     expected = 1 + (noise * len(trace.y) / counts.sum() if (counts % 1 == 0).all() else 0)
     # Counts are whole numbers, so small ones match by chance. This is a continuity correction.
-    sizes = np.concatenate([tree.counts[tree.counts > 0] / tree.counts.sum() for tree in trees]) * len(
-        trace.y
-    )
-    floor = np.mean(0.25 / np.maximum(sizes, 1))
+    floor = float(np.mean(0.25 / np.maximum(shares * len(trace.y), 1)))
 
     def too_small(value: float, freedom: float) -> bool:
         return chdtr(freedom, freedom * max(value, floor) / expected) < _TREE_LEVEL
@@ -112,15 +111,22 @@ def _fills_leaves(trace: TreeTrace, X: Table) -> bool:
     return of_labels < _EXACT or (of_labels < max(limit, _NEARLY_EXACT) and not _is_designed(X))
 
 
-def _excess_pairs(tree: Leaves) -> float:
-    """Pearson's statistic less its degrees of freedom, from the pairs of distinct rows that share a leaf.
+def _filled_leaves(trees: list[Leaves]) -> tuple[Indices, Floats, Indices]:
+    """For each leaf that holds training rows: its tree, its share of those rows, and how many given rows reach it."""
+    trained = np.concatenate([tree.counts for tree in trees])
+    given = np.concatenate([np.bincount(tree.reached, minlength=len(tree.counts)) for tree in trees])
+    filled = np.flatnonzero(trained > 0)
+    tree_of = np.repeat(np.arange(len(trees)), [len(tree.counts) for tree in trees])[filled]
+    return tree_of, trained[filled] / np.bincount(tree_of, trained[filled])[tree_of], given[filled]
+
+
+def _excess_pairs(tree_of: Indices, shares: Floats, given: Indices) -> float:
+    """The sum of the trees' Pearson statistics less their degrees of freedom, from pairs of rows that share a leaf.
 
     By the Cauchy-Schwarz inequality its mean is at least 0 for independent rows of any distribution.
     """
-    filled = tree.counts > 0
-    given, trained = np.bincount(tree.reached, minlength=len(filled))[filled], tree.counts[filled]
-    rows = max(1, int(given.sum()))
-    return (given * (given - 1) / trained).sum() * trained.sum() / rows - (rows - 1)
+    rows = np.maximum(np.bincount(tree_of, given), 1)
+    return float((np.bincount(tree_of, given * (given - 1) / shares) / rows - (rows - 1)).sum())
 
 
 def _count_statistics(trees: list[Leaves], cells: int, dispersion: float) -> Iterator[tuple[float, float]]:
@@ -175,21 +181,23 @@ def _label_dispersion(trees: list[Leaves], labels: Floats) -> float:
 def _solves_equations(trace: LinearTrace, X: Table) -> bool:
     """A score test of the equations that remain once the penalty, whose strength is not known, is taken out."""
     rows, columns = evenly_spaced(len(trace.errors), _COVARIANCE_ROWS), trace.columns[:_MOST_COLUMNS]
-    sample, sums = trace.X[rows][:, columns], (trace.X.T @ trace.errors)[columns]
-    sample = (sample.toarray() if sparse.issparse(sample) else sample).astype(np.float64)
-    # Standardising changes no statistic, and keeps the covariance well conditioned.
-    centre = sample.mean(axis=0) * trace.intercept
-    scale = np.where(np.ptp(sample, axis=0) > 0, sample.std(axis=0), np.inf)
-    basis = null_space(trace.gradients[columns].T / scale) / scale[:, None]
-    sample, sums = (sample - centre) @ basis, (sums - centre * trace.errors.sum()) @ basis
-    if trace.intercept:
-        sample, sums = np.column_stack([sample, np.ones(len(rows))]), np.append(sums, trace.errors.sum())
-    scores = sample * trace.errors[rows, None]
-    variances, axes = np.linalg.eigh(scores.T @ scores * (len(trace.errors) / len(rows)))
-    kept = variances > 1e-10 * variances.max(initial=0)
-    if not (kept.any() and len(columns)):
+    if not len(columns):
         return False
-    statistic = np.sum((sums @ axes[:, kept]) ** 2 / variances[kept])
+    if sparse.issparse(trace.X):
+        sample = trace.X[rows][:, columns].toarray(), np.arange(len(rows)), np.arange(len(columns))
+    else:
+        sample = trace.X, rows, columns
+    # Standardising changes no statistic, and keeps the covariance well conditioned.
+    scores, centre, scale = standardised_scores(*sample, trace.errors[rows], trace.intercept)
+    total, free = trace.errors.sum(), null_space(trace.gradients[columns].T / scale)
+    sums = np.append(((trace.X.T @ trace.errors)[columns] - centre * total) / scale, total)
+    basis = np.zeros((len(sums), free.shape[1] + 1))
+    basis[:-1, :-1], basis[-1, -1] = free, trace.intercept
+    variances, axes = np.linalg.eigh(basis.T @ (scores @ scores.T) @ basis * (len(trace.errors) / len(rows)))
+    kept = variances > 1e-10 * variances.max(initial=0)
+    if not kept.any():
+        return False
+    statistic = np.sum((sums @ basis @ axes[:, kept]) ** 2 / variances[kept])
     return chdtr(kept.sum(), statistic) < _LINEAR_LEVEL and (statistic < _EXACT or not _is_designed(X))
 
 

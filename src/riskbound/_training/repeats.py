@@ -37,10 +37,14 @@ def fewest_copies(rows: int) -> float:
 
 def find_twins(X: Table, y: Floats) -> Indices | None:
     """A code that copies share, or None if they are too few to matter, or as many as few distinct values explain."""
+    fewest = (
+        fewest_copies(len(y)) * min(1, _TESTED_ROWS / len(y)) ** 2
+    )  # a sample holds that share of all pairs
+    if len(y) <= _TESTED_ROWS and _count_repeats(y) <= fewest:
+        return None  # as for most tables, which are spared a generator and a copy
     rng = np.random.default_rng(0)
     tested = sample_of(len(y), _TESTED_ROWS, rng)
-    fewest = fewest_copies(len(y)) * (len(tested) / len(y)) ** 2  # a sample holds that share of all pairs
-    if _count_repeats(y[tested]) <= fewest:
+    if len(tested) < len(y) and _count_repeats(y[tested]) <= fewest:
         return None
     sample = take_rows(X, tested) if len(tested) < len(y) else X
     hasher = RowHasher(sample)
