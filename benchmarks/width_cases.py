@@ -1,22 +1,41 @@
 """The calls that `benchmarks.width` times. A case sets up its models, then gives our call and the peers' on rows."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import crepes
+import crepes_weighted
 import numpy as np
+import pandas as pd
 from mapie.metrics.regression import regression_coverage_score, regression_mwi_score
 from mapie.regression import ConformalizedQuantileRegressor, CrossConformalRegressor, SplitConformalRegressor
 from scipy.special import betaincinv
-from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.linear_model import Ridge
-from sklearn.model_selection import KFold
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBRegressor
 
 import riskbound as rb
 
 CASES = {}
+SIZES = (1, 100, 10_000, 1_000_000)
 TOLERANCE = 0.5
+
+
+class Case(NamedTuple):
+    peer: str
+    set_up: Callable
+    sizes: tuple[int, ...] = SIZES
+    text: bool = False
+    """Whether it runs on the table with text."""
+    trains: bool = False
+    tolerance: float = 1e-4
+    """Within which the peers must agree."""
 
 
 class Rows(NamedTuple):
@@ -32,6 +51,8 @@ class Known(NamedTuple):
 
     train: Rows
     held: Rows
+    words: list[int]
+    """The positions of the columns with text."""
 
     def fitted(self, model):
         return model.fit(self.train.X, self.train.y)
@@ -39,22 +60,26 @@ class Known(NamedTuple):
 
 class Source:
     def __init__(self, X, y):
-        self.X, self.y = X, y
+        self.X, self.y, self.numbers = X, y, X.select_dtypes("number")
+        self.prediction = pd.Series(Ridge().fit(self.numbers, y).predict(self.numbers))
 
-    @functools.lru_cache(maxsize=16)  # noqa: B019
+    @functools.cache  # noqa: B019
     def rows(self, size, form, seed=0):
         """Rows drawn with replacement. A little noise on the labels keeps their errors distinct."""
         rng = np.random.default_rng(seed)
         picked = rng.integers(len(self.y), size=size)
-        X, y = self.X.iloc[picked].reset_index(drop=True), self.y.iloc[picked].reset_index(drop=True)
-        y = y + 0.01 * rng.normal(size=size)
-        prediction = 0 * y + Ridge().fit(self.X, self.y).predict(X)
-        return Rows(
-            *map(form, (X, y, prediction, np.exp(X.iloc[:, 0] / 4), segment_of(X) + 0 * y.astype(int)))
+        X, y, prediction = (
+            each.iloc[picked].reset_index(drop=True) for each in (self.X, self.y, self.prediction)
         )
+        y, numbers = y + 0.01 * rng.normal(size=size), X[self.numbers.columns[:2]]
+        if len(self.numbers.columns) < X.shape[1]:  # for the imputer
+            X[numbers.columns[0]] = numbers.iloc[:, 0].mask(rng.random(size) < 0.05)
+        weights, segments = np.exp(numbers.iloc[:, 0] / 4), pd.Series(segment_of(numbers))
+        return Rows(*map(form, (X, y, prediction, weights, segments)))
 
     def in_form(self, form):
-        return Known(self.rows(3000, form, 1), self.rows(2000, form, 2))
+        words = [at for at, name in enumerate(self.X) if name not in self.numbers]
+        return Known(self.rows(3000, form, 1), self.rows(2000, form, 2), words)
 
 
 def column(X, position):
@@ -69,8 +94,8 @@ def scale_of(X):
     return 1 + np.abs(column(X, 0))
 
 
-def case(name, peer):
-    return lambda function: CASES.setdefault((name, peer), function)
+def case(name, peer, **options):
+    return lambda function: CASES.setdefault(name, Case(peer, function, **options))
 
 
 def errors_of(rows):
@@ -237,10 +262,34 @@ def split_peers(fitted, held):
     return mapie, wrapped
 
 
-def split_cases(label, model):
-    @case(f"`calibrate` and a first interval, {label}", "crepes")
+def calibrated(known, make):
+    fitted = known.fitted(make(known))
+    return fitted, rb.ConformalRegressor(fitted).calibrate(known.held.X, known.held.y)
+
+
+def split_cases(label, make, fit_sizes, text=False):
+    """Each first interval is at a level whose rank is no whole number, where the libraries' rounding would differ."""
+
+    @case(
+        f"`fit` and a first interval, {label}", "the model, crepes", sizes=fit_sizes, text=text, trains=True
+    )
+    def fit(known):
+        first = known.held.X[:1]
+
+        def ours(rows):
+            model = rb.ConformalRegressor(make(known), shuffle=False, random_state=0).fit(rows.X, rows.y)
+            return model.predict_interval(first, confidence_level=0.4999)
+
+        def plain(rows):
+            y, cut = np.asarray(rows.y), len(rows.y) * 3 // 4
+            wrapped = crepes.WrapRegressor(make(known).fit(rows.X[:cut], y[:cut]))
+            return wrapped.calibrate(rows.X[cut:], y[cut:]).predict_int(first, confidence=0.4999)
+
+        return lambda rows: (lambda: ours(rows), lambda: plain(rows))
+
+    @case(f"`calibrate` and a first interval, {label}", "crepes", text=text)
     def calibrate(known):
-        fitted, first = known.fitted(model), known.held.X[:1]
+        fitted, first = known.fitted(make(known)), known.held.X[:1]
         return lambda rows: (
             lambda: (
                 rb.ConformalRegressor(fitted)
@@ -254,25 +303,28 @@ def split_cases(label, model):
             ),
         )
 
-    @case(f"`predict`, {label}", "the model")
-    def predict(known):
-        ours = rb.ConformalRegressor(known.fitted(model)).calibrate(known.held.X, known.held.y)
-        return lambda rows: (lambda: ours.predict(rows.X), lambda: model.predict(rows.X))
-
-    @case(f"`predict_interval`, {label}", "MAPIE, crepes")
+    @case(f"`predict_interval`, {label}", "MAPIE, crepes", text=text)
     def predict_interval(known):
-        ours = rb.ConformalRegressor(known.fitted(model)).calibrate(known.held.X, known.held.y)
-        mapie, wrapped = split_peers(model, known.held)
+        fitted, ours = calibrated(known, make)
+        mapie, wrapped = split_peers(fitted, known.held)
         return lambda rows: (
             lambda: ours.predict_interval(rows.X),
             lambda: mapie.predict_interval(rows.X)[1],
             lambda: wrapped.predict_int(rows.X, confidence=0.9),
         )
 
+    if text:
+        return
+
+    @case(f"`predict`, {label}", "the model")
+    def predict(known):
+        fitted, ours = calibrated(known, make)
+        return lambda rows: (lambda: ours.predict(rows.X), lambda: fitted.predict(rows.X))
+
     @case(f"`CompiledModel.predict`, {label}", "MAPIE, crepes")
     def compiled(known):
-        ours = rb.ConformalRegressor(known.fitted(model)).calibrate(known.held.X, known.held.y).compile()
-        mapie, wrapped = split_peers(model, known.held)
+        fitted, model = calibrated(known, make)
+        ours, (mapie, wrapped) = model.compile(), split_peers(fitted, known.held)
         return lambda rows: (
             lambda: ours.predict(rows.X)["upper"],
             lambda: mapie.predict_interval(rows.X)[1][:, 1],
@@ -280,8 +332,92 @@ def split_cases(label, model):
         )
 
 
-split_cases("Ridge", Ridge())
-split_cases("XGBoost", XGBRegressor())
+def pipeline(known, model):
+    """Columns go by position, so that the same pipeline takes an array."""
+    numbers = [at for at in range(known.train.X.shape[1]) if at not in known.words]
+    steps = (
+        (make_pipeline(SimpleImputer(), StandardScaler()), numbers),
+        (OneHotEncoder(handle_unknown="ignore"), known.words),
+    )
+    return make_pipeline(make_column_transformer(*steps), model)
+
+
+split_cases("Ridge", lambda known: Ridge(), SIZES[1:])
+split_cases("XGBoost", lambda known: XGBRegressor(), SIZES[1:3])
+split_cases("pipeline to Ridge", lambda known: pipeline(known, Ridge()), SIZES[1:3], text=True)
+split_cases("pipeline to XGBoost", lambda known: pipeline(known, XGBRegressor()), SIZES[1:3], text=True)
+
+
+def shifted(rows):
+    """As many rows, drawn again in proportion to their weights."""
+    weights = np.asarray(rows.weights)
+    picked = np.random.default_rng(0).choice(len(weights), len(weights), p=weights / weights.sum())
+    return rows.X.iloc[picked] if isinstance(rows.X, pd.DataFrame) else rows.X[picked]
+
+
+def plain_ratios(X, X_target):
+    """Cross-fitted likelihood ratios of the calibration rows, and a function for other rows.
+
+    The two classifiers, the folds and the cap on the rows are those of our default. We also fit three models of the
+    error, which the bound needs, and weigh all of these by how well they do.
+    """
+    X_target = np.asarray(X_target[:20_000])
+    pooled, is_target = np.vstack([np.asarray(X), X_target]), np.arange(len(X) + len(X_target)) >= len(X)
+    log_odds, prior = np.empty(len(pooled)), np.log(len(X_target) / len(X))
+    options = {"max_leaf_nodes": 4, "max_bins": 63, "min_samples_leaf": 10, "early_stopping": False}
+
+    def log_odds_of(rows):
+        return sum(model.decision_function(rows) for model in models) / 2
+
+    for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(pooled, is_target):
+        models = (
+            LogisticRegression(),
+            HistGradientBoostingClassifier(learning_rate=0.2, max_iter=55, **options),
+        )
+        for model in models:
+            model.fit(pooled[train], is_target[train])
+        log_odds[test] = log_odds_of(pooled[test])
+    return np.exp(log_odds[: len(X)] - prior), lambda rows: np.exp(log_odds_of(np.asarray(rows)) - prior)
+
+
+@case("`assess(X)`", "scikit-learn", sizes=SIZES[2:], trains=True, tolerance=0.05)
+def assess_target(known):
+    fitted, held = known.fitted(Ridge()), known.held
+    ours = rb.InvCP(fitted, TOLERANCE).calibrate(held.X, held.y)
+    missed = np.abs(np.asarray(held.y) - fitted.predict(held.X)) > TOLERANCE
+
+    def plain(X):
+        weights, ratio = plain_ratios(held.X, X)
+        own = ratio(X)
+        return np.mean((weights @ missed + own) / (weights.sum() + own))
+
+    def calls(rows):
+        X = shifted(rows)
+        return lambda: ours.assess(X).risk, lambda: plain(X)
+
+    return calls
+
+
+@case(
+    "`adapt` and a first interval",
+    "scikit-learn, crepes-weighted",
+    sizes=SIZES[2:],
+    trains=True,
+    tolerance=0.1,
+)
+def adapt(known):
+    (fitted, ours), held = calibrated(known, lambda known: Ridge()), known.held
+
+    def plain(X):
+        (weights, ratio), wrapped = plain_ratios(held.X, X), crepes_weighted.WrapRegressor(fitted)
+        wrapped.calibrate(held.X, np.asarray(held.y), likelihood_ratios=weights)
+        return wrapped.predict_int(X[:1], likelihood_ratios=ratio(X[:1]), confidence=0.9)
+
+    def calls(rows):
+        X = shifted(rows)
+        return lambda: ours.adapt(X).predict_interval(X[:1]), lambda: plain(X)
+
+    return calls
 
 
 @case("`predict_interval`, CV+", "MAPIE")
