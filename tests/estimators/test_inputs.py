@@ -133,6 +133,8 @@ def test_frames_of_every_library_with_text_categories_and_gaps(wrap):
     for table in (X.set_axis([7] * 200), pl.from_pandas(X)):
         assert_same(results(wrap(house_pipeline()).fit(table, y), table), expected)
     arrow, to_pandas = pa.Table.from_pandas(X), FunctionTransformer(lambda table: table.to_pandas())
+    # No gate corrects its mean behind a step that it does not know.
+    expected = results(wrap(make_pipeline(FunctionTransformer(lambda X: X), house_pipeline())).fit(X, y), X)
     assert_same(results(wrap(make_pipeline(to_pandas, house_pipeline())).fit(arrow, y), arrow), expected)
 
 

@@ -248,7 +248,7 @@ class Adapter:
         )
 
     def only_seeks_the_mean(self) -> bool:
-        """Whether the model is known to minimise the squared error on all its columns, with no constraint."""
+        """Whether the model is known to minimise the squared error, with no constraint on what it is shown."""
         losses = [loss for name in ("loss", "objective", "criterion") for loss in self.values_of(name)]
         names = [name for name in (*self.params, *self.aliases) if _CONSTRAINTS.search(name)]
         return (

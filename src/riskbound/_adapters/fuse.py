@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy.special import logit
@@ -10,6 +10,7 @@ from scipy.special import logit
 from riskbound._adapters.base import Adapter
 from riskbound._adapters.reading import Unexpected, Unfusable, Unlike
 from riskbound._adapters.registry import adapter_of
+from riskbound._adapters.sklearn_steps import after_the_same_steps
 from riskbound._adapters.verification import REAL_ROWS, verify
 from riskbound._models.base import Members, NativeMembers
 from riskbound._models.composite import SideBySide
@@ -68,6 +69,8 @@ def _fuse(models: Sequence[LibraryModel], rows: Table) -> Members:
     adapter = _exact_adapter(models)
     if len(models) == 1 and (wrapped := adapter.fuse_around(lambda inner, X: _fuse([inner], X), rows)):
         return wrapped
+    if len(models) > 1 and (last_steps := after_the_same_steps(models)):
+        return cast("Members", adapter.fuse_around(lambda _, X: _fuse(last_steps, X), rows))
     try:
         if len(models) > 1 and (len(set(map(type, models))) > 1 or adapter.final_step() is not adapter):
             raise Unlike

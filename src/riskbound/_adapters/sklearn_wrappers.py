@@ -101,6 +101,9 @@ class Pipeline(_Wrapper):
         """Frozen transformers do no harm: the last step still learns from each resample."""
         return self.inner.holds_frozen_model()
 
+    def only_seeks_the_mean(self) -> bool:
+        return self.exact and self.inner.only_seeks_the_mean()
+
     def quantile_settings(self, level: float) -> Settings:
         return self._inner_quantile_settings(self.model.steps[-1][0], level)
 

@@ -15,17 +15,19 @@ from riskbound._models.composite import MeanOf
 from riskbound._models.folds import FoldModels
 from riskbound._stats.scores import typical_error
 from riskbound._tables.rows import Chunk
+from riskbound._training.bootstrap import Bootstrap, member_count, train_ensemble
 from riskbound._training.dataset import Dataset
 from riskbound._training.held_out import HeldOut
 from riskbound._training.prefit import fuse_on_own_columns, is_frozen, own_copy
 from riskbound._training.recognition import refuse_training_rows
-from riskbound._training.resampling import Bootstrap, Folds
+from riskbound._training.resampling import Folds
 from riskbound._training.trainer import Trainer
 from riskbound._types import Floats, MethodName, Model, Splitter, Table
 from riskbound._validation import as_probability, require_choice
 
 ScoreName: TypeAlias = Literal["absolute", "signed", "normalized", "quantile"]
 
+_MOST_MEMBERS = 100  # by default. With 32, the intervals of bagged trees are a tenth wider.
 _SCALE_SHARE = 0.5  # of the held-out rows, where no others can teach the scale
 _SCALE_FLOOR = 0.05  # of the mean error, for a user's scale model
 
@@ -93,13 +95,18 @@ class Method:
             kept = trainer.data.distinct()  # leaving out a row with its copies would take a refit for each
             trainer = trainer.on(np.flatnonzero(kept))
             trainer = replace(trainer, data=replace(trainer.data, twins=None))
-        plan = self._plan(trainer)
-        if isinstance(
-            plan, Bootstrap
-        ):  # the out-of-bag errors are those of the members' mean, and of no one model
-            estimators, folds, held = plan.train(trainer)
+        plan: Folds | Bootstrap
+        if self.method == "bootstrap":
+            if sides:  # the quantile models must share the members' bags
+                count = member_count(trainer.data, self.n_bootstraps, _MOST_MEMBERS)
+                plan = Bootstrap.draw(trainer.data, count, trainer.rng)
+                estimators, folds, held = plan.train(trainer)
+            else:
+                estimators, folds, held = train_ensemble(trainer, self.n_bootstraps, _MOST_MEMBERS)
+            # The out-of-bag errors are those of the members' mean, and of no one model.
             models = Models(None, MeanOf(folds.members), estimators, folds)
         else:
+            plan = self._folds(trainer)
             models = _deploy(trainer.fit_all_rows(), trainer.data.X)
             estimators, folds, held = plan.train(trainer, models.estimator, self.max_refits)
             models = replace(models, estimators=estimators, folds=folds)
@@ -110,9 +117,7 @@ class Method:
             held = replace(held, quantiles=(lower.held.prediction, upper.held.prediction))
         return self._with_scale(models, held, is_frozen, trainer.rng)
 
-    def _plan(self, trainer: Trainer) -> Folds | Bootstrap:
-        if self.method == "bootstrap":
-            return Bootstrap(trainer.data, self.n_bootstraps, trainer.rng)
+    def _folds(self, trainer: Trainer) -> Folds:
         if self.method == "cv+":
             folds = Folds.draw(trainer.data, self.cv, trainer.rng, self.shuffle)
         else:

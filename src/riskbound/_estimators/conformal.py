@@ -69,7 +69,8 @@ class ConformalRegressor(IntervalQueries, Wrapper[Models, Weighted]):
         The folds of ``"cv+"``, which must hold each row out exactly once. With ``"split"``, the folds on
         which a ``"normalized"`` scale is learned, which may leave rows out.
     n_bootstraps : int, optional
-        The number of models for ``"bootstrap"``. By default, the square root of the number of rows.
+        The number of clones for ``"bootstrap"``. By default, the square root of the number of rows, and at most
+        100. A forest or bagging model then serves as its own ensemble.
     offset : str or int, optional
         A column of X on the model's link scale, such as log exposure: its name, or its position in an array.
         It is no feature. It is added to the model's raw output, in training and in every prediction.

@@ -115,7 +115,8 @@ class SelectiveRegressor(Wrapper[Selector, Decision]):
         The probability with which the certificate and the bounds of `frontier` are to hold. It needs a
         tolerance.
     n_bootstraps : int, optional
-        The number of ensemble members. By default, the square root of the number of training rows.
+        The number of clones in the ensemble. By default, the square root of the number of training rows. For
+        ``"auto"`` the default is at most 24, and a forest or bagging model then serves as its own ensemble.
     cv : int, splitter or iterable, default 5
         The folds for ``"scross"`` and ``"conformal_width"``.
     offset : str or int, optional

@@ -4,6 +4,9 @@ Bagging pulls predictions towards the middle, and trees fit smooth trends in ste
 residual and shallow boosted trees of the label are cross-fitted, then stacked on the out-of-bag mean.
 """
 
+import functools
+import operator
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,13 +14,15 @@ from scipy.optimize import nnls
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import RidgeCV
 
+from riskbound._adapters.fit_params import parameter_names
+from riskbound._adapters.sklearn_steps import Columns, columns_shown
 from riskbound._error_model.scales import ErrorInputs
 from riskbound._mean_correction.correction import Correction, TrainingRange
 from riskbound._models.linear import LinearMembers
 from riskbound._training.dataset import Dataset
 from riskbound._training.resampling import Folds
 from riskbound._training.trainer import Trainer
-from riskbound._types import Floats, Indices
+from riskbound._types import Floats, Indices, Model
 
 _FOLDS = 4
 FEWEST_UNITS = 20  # rows, or groups
@@ -28,19 +33,33 @@ _SECOND_OPINION = HistGradientBoostingRegressor(
 )
 
 
-def only_seeks_the_mean(trainer: Trainer) -> bool:
-    """Whether a correction could undo nothing that the user meant.
+def correctable_columns(trainer: Trainer, members: Sequence[Model]) -> Columns:
+    """Those that a correction may read and undo nothing that the user meant.
 
-    It would ignore row weights, constraints and other losses, and read columns that a pipeline drops.
+    It would ignore row weights, constraints and other losses, and reveal what a pipeline's steps hide.
     """
-    return trainer.fit_params.get("sample_weight") is None and trainer.adapter.only_seeks_the_mean()
+    names = parameter_names(trainer.estimator, trainer.fit_params)
+    weighted = any(
+        name == "sample_weight" and trainer.fit_params[key] is not None for key, name in names.items()
+    )
+    if weighted or not trainer.adapter.only_seeks_the_mean():
+        return False
+    return functools.reduce(operator.and_, map(columns_shown, members))
 
 
 def learn_correction(
-    inputs: ErrorInputs, data: Dataset, mean: Floats, variance: Floats, rng: np.random.Generator
+    inputs: ErrorInputs,
+    data: Dataset,
+    shown: Columns,
+    mean: Floats,
+    variance: Floats,
+    rng: np.random.Generator,
 ) -> tuple[Correction, Floats, Floats]:
     """`data.X` is encoded, and the moments are out of bag. Also gives each row's held-out shift and gap."""
     matrix, labels = inputs.join(data.X, mean), inputs.standardise(data.y)
+    if not isinstance(shown, bool):
+        # Of a constant the learners learn nothing, so scoring may hand them the real column.
+        matrix[:, np.flatnonzero(~shown[list(inputs.features.positions or range(len(shown)))])] = 0
     residuals, folds = labels - matrix[:, -1], Folds.draw(data, _FOLDS, rng)
     training_range = _range_of(matrix)
     slopes, intercept, trend = _fit_ridge(training_range(matrix), residuals, folds, rng)

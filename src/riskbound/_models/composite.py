@@ -25,6 +25,10 @@ class AfterSteps(Members):
     chunk_values = 1 << 17  # the steps may widen each row many times over
 
     @property
+    def size(self) -> int:
+        return self.inner.size
+
+    @property
     def path(self) -> str:
         return f"{self.inner.path}, after the Pipeline's own steps"
 

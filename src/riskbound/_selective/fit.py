@@ -10,9 +10,10 @@ import numpy as np
 
 from riskbound._adapters.fit_params import relabel_validation
 from riskbound._adapters.fuse import fuse
+from riskbound._adapters.sklearn_steps import Columns
 from riskbound._conformal.build import Models, build_scorer
 from riskbound._error_model.fit import encode_rows, fit_ensemble_scale, learn_scale
-from riskbound._mean_correction.fit import FEWEST_UNITS, learn_correction, only_seeks_the_mean
+from riskbound._mean_correction.fit import FEWEST_UNITS, correctable_columns, learn_correction
 from riskbound._models.base import Members
 from riskbound._selective.uncertainty import (
     ConformalWidth,
@@ -24,14 +25,16 @@ from riskbound._selective.uncertainty import (
 )
 from riskbound._tables.frames import sample_of
 from riskbound._tables.rows import Chunk
+from riskbound._training.bootstrap import Bootstrap, member_count, train_ensemble
 from riskbound._training.dataset import Dataset
 from riskbound._training.held_out import Ensemble, HeldOut
 from riskbound._training.prefit import fuse_on_own_columns
-from riskbound._training.resampling import Bootstrap, Folds
+from riskbound._training.resampling import Folds
 from riskbound._training.trainer import Trainer
 from riskbound._types import Floats, Model, Splitter
 
 UncertaintyName: TypeAlias = Literal["auto", "doubt_var", "doubt_int", "plugin", "scross", "conformal_width"]
+MOST_MEMBERS = 24  # of "auto", by default. The benchmark tables gain under a point from more.
 _RESIDUAL_LEVELS = (np.arange(100) + 0.5) / 100
 _REFERENCE_ROWS = 2000
 _MOST_RESIDUALS = 1 << 20
@@ -75,10 +78,10 @@ class SelectorTraining:
         )
 
     def auto(self) -> Selector:
-        estimators, folds, held = self._bootstrap
-        correct = only_seeks_the_mean(self._for_bootstrap)
+        estimators, folds, held = train_ensemble(self._bootstrap_trainer(), self._n_bootstraps, MOST_MEMBERS)
+        shown = correctable_columns(self._for_bootstrap, estimators)
         return Selector(
-            learn_ensemble_error(folds.members, held, correct, self._helper_rng()), None, estimators
+            learn_ensemble_error(folds.members, held, shown, self._helper_rng()), None, estimators
         )
 
     def doubt_var(self) -> Selector:
@@ -109,7 +112,12 @@ class SelectorTraining:
 
     @cached_property
     def _bootstrap(self) -> Ensemble:
-        return Bootstrap(self._data, self._n_bootstraps, self._for_bootstrap.rng).train(self._for_bootstrap)
+        """The paper's ensemble."""
+        trainer, count = self._bootstrap_trainer(), member_count(self._data, self._n_bootstraps)
+        return Bootstrap.draw(self._data, count, trainer.rng).train(trainer)
+
+    def _bootstrap_trainer(self) -> Trainer:
+        return replace(self._for_bootstrap, rng=copy.deepcopy(self._for_bootstrap.rng))
 
     @cached_property
     def _folds(self) -> Ensemble:
@@ -167,15 +175,15 @@ def adopt(estimator: Model, data: Dataset, rng: np.random.Generator) -> Selector
 
 
 def learn_ensemble_error(
-    members: Members, held: HeldOut, correct: bool, rng: np.random.Generator
+    members: Members, held: HeldOut, shown: Columns, rng: np.random.Generator
 ) -> LearnedError:
-    """From out-of-bag means and variances. With `correct`, the mean is improved first where it can be."""
+    """From out-of-bag means and variances. The mean is improved first, if it can be from the columns `shown`."""
     assert held.uncertainty is not None
     inputs, data, rows = encode_rows(held.data, held.prediction, rng)
     mean, variance = held.prediction[rows], held.uncertainty[rows]
     spread = np.sqrt(variance) / inputs.unit
-    if not correct or data.units()[1] < FEWEST_UNITS:
+    if not np.any(shown) or data.units()[1] < FEWEST_UNITS:
         return LearnedError(members, fit_ensemble_scale(inputs, data, mean, (spread,), rng))
-    correction, shift, gap = learn_correction(inputs, data, mean, variance, rng)
+    correction, shift, gap = learn_correction(inputs, data, shown, mean, variance, rng)
     scale = fit_ensemble_scale(inputs, data, correction.apply(mean, shift * inputs.unit), (spread, gap), rng)
     return LearnedError(members, scale, correction=correction)

@@ -1,4 +1,4 @@
-"""Resampling plans: folds, leave-one-out and the bootstrap. A row that no member holds out is left out."""
+"""Resampling plans: folds and leave-one-out. A row that no member holds out is left out."""
 
 import math
 import numbers
@@ -11,14 +11,12 @@ from sklearn.model_selection import check_cv
 
 from riskbound._adapters.base import seeded_splitter
 from riskbound._adapters.fuse import fuse
-from riskbound._kernels.bootstrap import moments
 from riskbound._models.folds import FoldModels
-from riskbound._tables.rows import Chunk
 from riskbound._training.dataset import Dataset
 from riskbound._training.held_out import Ensemble, HeldOut
 from riskbound._training.leave_one_out import leave_one_out
 from riskbound._training.trainer import Sample, Trainer
-from riskbound._types import Bits, Indices, LibraryModel, Model
+from riskbound._types import Indices, LibraryModel, Model
 from riskbound._validation import require_count
 
 _MOST_GAPS = 20  # in the held-out rows of a fold that still counts as stretches
@@ -134,48 +132,3 @@ class Folds:
         for fold in range(self.count):
             held = self.of_row == fold
             yield Sample(self.narrowed.get(fold, np.flatnonzero(~held)), held_out=np.flatnonzero(held))
-
-
-class Bootstrap:
-    """Resamples of rows, or of whole groups. They are drawn again from seeds, and never all held at once."""
-
-    absent: Bits
-    """For each row, a bit for each member that did not see it."""
-    out_of_bag: Indices
-    """The rows that some member did not see."""
-    _units: Indices
-    _unit_count: int
-    _seeds: np.ndarray
-
-    def __init__(self, data: Dataset, count: int | None, rng: np.random.Generator) -> None:
-        count = max(2, math.isqrt(len(data))) if count is None else count
-        require_count(count, "n_bootstraps", 2)
-        data.require_units(2, "The bootstrap")
-        self._units, self._unit_count = data.blocks()
-        self._seeds = rng.integers(2**63, size=count)
-        self.absent = np.zeros((len(data), -(-count // 8)), np.uint8)
-        for member, sample in enumerate(self._samples()):
-            unseen = np.full(len(data), 1 << member % 8, np.uint8)
-            unseen[sample.rows] = 0
-            self.absent[:, member // 8] |= unseen
-        self.out_of_bag = np.flatnonzero(self.absent.any(axis=1))
-        if len(self.out_of_bag) == 0:
-            raise ValueError("No row is out of bag for any member. Raise n_bootstraps, or give more rows.")
-
-    def train(self, trainer: Trainer) -> Ensemble:
-        """Each out-of-bag row is a fold, whose model is the mean of the members that did not see it."""
-        models = [model for model, _ in trainer.fit(self._samples(), len(self._seeds))]
-        members, data = fuse(models, trainer.data.X), trainer.data.take(self.out_of_bag)
-        absent = self.absent[self.out_of_bag]
-        mean, variance = Chunk(data.X).stream(
-            members.chunk_rows(), lambda rows: moments(members(rows), absent[rows.span])
-        )
-        held = HeldOut(data, mean, np.arange(len(data)), uncertainty=variance)
-        return Ensemble(models, FoldModels(members, absent), held)
-
-    def _samples(self) -> Iterator[Sample]:
-        for seed in self._seeds:
-            drawn = np.random.default_rng(seed).integers(self._unit_count, size=self._unit_count)
-            counts = np.bincount(drawn, minlength=self._unit_count)[self._units]
-            rows = np.flatnonzero(counts)
-            yield Sample(rows, counts[rows])

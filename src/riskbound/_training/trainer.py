@@ -34,6 +34,8 @@ class Sample(NamedTuple):
     """How often each of them was drawn."""
     held_out: Indices | None = None
     """Rows that the member then predicts."""
+    settings: Settings | None = None
+    """Parameters that this member alone has."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,8 @@ class Trainer:
     fit_params: Settings
     rng: np.random.Generator
     verbose: bool | None = False
+    weight_parameter: str | None = None
+    """The parameter of `fit` that is to take a sample's counts, even if repeated rows would give another model."""
 
     def __post_init__(self) -> None:
         refuse_offsets(self.estimator, self.fit_params)
@@ -84,7 +88,7 @@ class Trainer:
             self.data,
             self.fit_params,
             self._per_row,
-            self.adapter.weights_equal_repeats(),
+            "sample_weight" if self.adapter.weights_equal_repeats() else self.weight_parameter,
             own,
             threads,
             get_config(),
@@ -133,8 +137,8 @@ class _MemberJob(NamedTuple):
     data: Dataset
     fit_params: Settings
     per_row: list[str]
-    counts_as_weights: bool
-    """It spares a third of a bootstrap's rows."""
+    weight_parameter: str | None
+    """What takes the counts in place of repeated rows, which spares a third of a bootstrap's rows."""
     settings_after: Settings
     threads: int
     config: Settings
@@ -150,23 +154,23 @@ class _MemberJob(NamedTuple):
 
     def run(self, model: Model, sample: Sample) -> tuple[Model, Floats | None]:
         rows, counts = sample.rows, sample.counts
-        if counts is not None and not self.counts_as_weights:
-            rows, counts = np.repeat(rows, counts), None
+        if counts is not None and self.weight_parameter is None:
+            rows = np.repeat(rows, counts)
         fit_params = _cut(self.fit_params, self.per_row, rows)
-        if counts is not None:
-            given = fit_params.get("sample_weight")
-            fit_params["sample_weight"] = counts * np.ravel(1.0 if given is None else given)
+        if counts is not None and self.weight_parameter is not None:
+            given = fit_params.get(self.weight_parameter)
+            fit_params[self.weight_parameter] = counts * np.ravel(1.0 if given is None else given)
         predictions, openmp = None, thread_pools().select(user_api="openmp")
         # Both hold for this thread only.
         with config_context(**self.config), openmp.limit(limits=self.threads):
-            _fit(model, self.data.take(rows), fit_params)
+            _fit(with_settings(model, sample.settings), self.data.take(rows), fit_params)
             if sample.held_out is not None:
                 held_out = model.predict(take_rows(self.data.X, sample.held_out))
                 predictions = as_finite(held_out, "The model's prediction", len(sample.held_out))
         return with_settings(model, self.settings_after), predictions
 
 
-def with_settings(model: LibraryModel, settings: Settings) -> LibraryModel:
+def with_settings(model: LibraryModel, settings: Settings | None) -> LibraryModel:
     if settings:  # some libraries refuse even an empty set_params once they are fitted
         model.set_params(**settings)
     return model
