@@ -56,7 +56,7 @@ def split(folder, table, seed, max_rows):
 
 
 def train(regressor, training, seed):
-    """Each method's score. They share one full model, one bootstrap ensemble and one set of folds."""
+    """Each method's score. The paper's share one full model, one bootstrap ensemble and one set of folds."""
     shared = SelectorTraining(Trainer(REGRESSORS[regressor], training, {}, np.random.default_rng(seed)))
     return {method: getattr(shared, method)().uncertainty for method in get_args(UncertaintyName)}
 
