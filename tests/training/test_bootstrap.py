@@ -95,6 +95,18 @@ def test_the_shared_steps_run_once_for_all_trees():
     assert calls == [10]
 
 
+@pytest.mark.parametrize("steps", [(), (StandardScaler(),)])
+@pytest.mark.parametrize("criterion", ["squared_error", "poisson"])
+def test_a_forest_with_an_offset_gives_its_trees(criterion, steps):
+    link, trees = np.exp if criterion == "poisson" else np.positive, forest(criterion=criterion)
+    model = rb.ConformalRegressor(
+        make_pipeline(*steps, trees) if steps else trees, method="bootstrap", offset=2
+    )
+    model.fit(X, link(1 + X[:, 2]))
+    assert len(model.estimators_) == 20
+    np.testing.assert_allclose(model.predict(X_new), link(1 + X_new[:, 2]), atol=1e-9)
+
+
 def test_a_forests_ensemble_is_saved(tmp_path):
     gate = rb.SelectiveRegressor(forest(), random_state=0).fit(X, y)
     gate.compile().save(tmp_path / "gate")

@@ -3,7 +3,7 @@
 import copy
 import numbers
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn import get_config
@@ -27,18 +27,28 @@ class Bagging:
 
     model: LibraryModel
     prefix: str
-    """Of its parameters, where it is the last step of a pipeline."""
+    """Of its parameters, where it is the last step of a pipeline or takes an offset."""
+    fit_prefix: str
+    """Of the parameters of its `fit`."""
     share: float
     """Of the rows, that it draws for each member."""
 
     @classmethod
-    def of(cls, model: LibraryModel, rows: int, fit_params: Settings, prefix: str = "") -> "Bagging | None":
+    def of(cls, model: LibraryModel, rows: int, fit_params: Settings) -> "Bagging | None":
         """None for other models, and for settings that only the whole model can apply or refuse."""
-        if "predict" in vars(model):
+        if "predict" in getattr(model, "__dict__", ()):
             return None
         if type(model) is Pipeline:
             name, last = model.steps[-1]
-            return cls.of(last, rows, fit_params, f"{prefix}{name}__") if hasattr(last, "fit") else None
+            inner = cls.of(last, rows, fit_params)
+            return inner and replace(
+                inner, prefix=f"{name}__{inner.prefix}", fit_prefix=f"{name}__{inner.fit_prefix}"
+            )
+        if (
+            adapter_of(model).kind == "OffsetRegressor"
+        ):  # it shifts or scales each member as it would their mean
+            inner = cls.of(model.estimator, rows, fit_params)
+            return inner and replace(inner, prefix=f"estimator__{inner.prefix}")
         if type(model) not in _FORESTS and (type(model) is not BaggingRegressor or fit_params):
             return None
         drawn = 1.0 if model.max_samples is None else model.max_samples
@@ -46,7 +56,7 @@ class Bagging:
         counted = isinstance(model.n_estimators, numbers.Integral) and int(model.n_estimators) > 0
         if not (counted and isinstance(share, numbers.Real) and 0 < float(share) <= 1):
             return None
-        return cls(model, prefix, float(share))
+        return cls(model, "", "", float(share))
 
     @property
     def size(self) -> int:
@@ -66,8 +76,8 @@ class Bagging:
     @property
     def weight_parameter(self) -> str | None:
         """The parameter of `fit` that takes a bag's counts, as a forest gives them to its own trees."""
-        routed = self.prefix and get_config()["enable_metadata_routing"]
-        return f"{self.prefix}sample_weight" if self._is_forest and not routed else None
+        routed = self.fit_prefix and get_config()["enable_metadata_routing"]
+        return f"{self.fit_prefix}sample_weight" if self._is_forest and not routed else None
 
     @property
     def _is_forest(self) -> bool:

@@ -75,7 +75,7 @@ def train_ensemble(trainer: Trainer, asked: int | None, most: int) -> Ensemble:
 def _members_of(trainer: Trainer, fewest: int) -> tuple[list[LibraryModel], Bits]:
     data, bagging = trainer.data, Bagging.of(trainer.estimator, len(trainer.data), trainer.fit_params)
     assert bagging is not None
-    if bagging.prefix and _can_share_steps(trainer):
+    if trainer.adapter.kind == "Pipeline" and _can_share_steps(trainer):
         return _members_after_shared_steps(trainer, fewest)
     count = max(bagging.size, fewest)
     seeds = bagging.seeds(count, trainer.rng)
