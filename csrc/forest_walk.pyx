@@ -1,328 +1,172 @@
-"""Evaluates trees of any size by walking down them, many walkers abreast and without branches."""
+"""Lays trees out for the walk in walk.pxd, and puts the nodes of any tree in the order of Trees."""
 
 import numpy as np
 
-from libc.math cimport fabs, isnan
-from libc.stdint cimport UINT64_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.stdlib cimport free, malloc
+from cpython.pycapsule cimport PyCapsule_New
+from libc.stdint cimport UINT16_MAX, int32_t, int64_t, uint8_t, uint32_t
+from libc.string cimport memcpy, memset
 
-from driver cimport drive
-from matrix cimport Matrix, cell, view_matrix
-from routine cimport Routine, offer
-from trees cimport BY_CATEGORY, MISSING_LEFT, category_code, sort_key
-
-
-cdef extern from * nogil:
-    """
-    #if defined(__GNUC__) || defined(__clang__)
-    #define prefetch(address) __builtin_prefetch(address)
-    #else
-    #define prefetch(address) ((void)0)
-    #endif
-    """
-    void prefetch(const void* address)
+from trees cimport (
+    BY_CATEGORY, Nodes, depth_of, find_children, narrow_key, reserve, sort_key, survives_rounding, view_nodes,
+)
+from walk cimport KEYS_A_PROBE, NarrowNode, Node, Slot, Walk, WideNode
 
 
-cdef enum:
-    PARTY = 256  # walkers that set out together
-    LATER_STEPS = 3  # between looks at who has arrived
-    FEW_ROWS = 16  # below this, a party is one row's trees, and not one tree's rows
-    KEY_BYTES = 1 << 20  # a block's keys; a large tree is read from memory once a block
-
-
-cdef struct Span:
-    uint32_t start, size
-
-
-cdef union Content:
-    uint64_t limit  # the largest key that goes left
-    Span words  # of the bit set of categories that go left
-    double leaf
-
-
-# A leaf reads slot 0, whose key is always 0, and is its own left child: a walker that has arrived stays.
-cdef struct Node:
-    Content content
-    uint32_t slot
-    uint32_t left  # the right child follows it
-
-
-cdef struct Forest:
-    const Node* nodes
-    const uint32_t* roots
-    const int64_t* first_tree
-    const int32_t* first_steps
-    const double* base
-    const double* divisor
-    const uint32_t* set_words
-    const int32_t* slot_feature
-    const uint8_t* slot_rule
-    Py_ssize_t members, slots
-    uint32_t first_category_slot
-    bint single
-
-
-cdef struct Job:
-    const Forest* forest
-    Matrix X
-    Py_ssize_t block_rows
-    double* out
-
-
-cdef inline uint64_t make_key(double value, uint8_t rule, bint single) noexcept nogil:
-    """Key 0 goes left at every split and the largest goes right. A category's key is its code plus 1."""
-    cdef int64_t code
-    if isnan(value):
-        return 0 if rule & MISSING_LEFT else UINT64_MAX
-    if rule & BY_CATEGORY:
-        code = category_code(value, single)
-        return <uint64_t>code + 1 if code >= 0 else UINT64_MAX
-    return sort_key(value)
-
-
-cdef void make_keys(const Job* job, Py_ssize_t first, Py_ssize_t rows, uint64_t* keys) noexcept nogil:
-    cdef const Forest* forest = job.forest
-    cdef Py_ssize_t row, slot
-    for row in range(first, first + rows):
-        keys[0] = 0
-        for slot in range(1, forest.slots):
-            keys[slot] = make_key(
-                cell(&job.X, row, forest.slot_feature[slot]), forest.slot_rule[slot], forest.single
-            )
-        keys += forest.slots
-
-
-cdef inline bint outside_set(const Forest* forest, Span words, uint64_t key) noexcept nogil:
-    cdef uint64_t code = key - 1
-    if code >> 5 >= words.size:
-        return key != 0
-    return not (forest.set_words[words.start + (code >> 5)] >> (code & 31)) & 1
-
-
-cdef inline uint32_t step(const Node* node, const uint64_t* keys) noexcept nogil:
-    return node.left + (keys[node.slot] > node.content.limit)
-
-
-cdef inline uint32_t step_by_any_rule(
-    const Forest* forest, const Node* node, const uint64_t* keys
-) noexcept nogil:
-    if node.slot >= forest.first_category_slot:
-        return node.left + outside_set(forest, node.content.words, keys[node.slot])
-    return step(node, keys)
-
-
-cdef inline void descend(
-    const Forest* forest, const uint64_t* keys, Py_ssize_t stride, uint32_t* at, Py_ssize_t count, int steps,
-    double* leaves,
-) noexcept nogil:
-    """Find the leaves below count nodes. Walker i starts from at[i], and reads the keys at i * stride.
-
-    All take one step before any takes the next, so that their waits for memory overlap.
-    """
-    cdef const Node* nodes = forest.nodes
-    cdef const Node* node
-    cdef uint32_t walkers[PARTY]
-    cdef uint32_t staying[PARTY]
-    cdef Py_ssize_t i, walking
-    for i in range(count):
-        walkers[i] = <uint32_t>i
-    while count:
-        for _ in range(steps):
-            if forest.first_category_slot < forest.slots:
-                for i in range(count):
-                    at[i] = step_by_any_rule(forest, nodes + at[i], keys + walkers[i] * stride)
-                    prefetch(nodes + at[i])
-            else:
-                for i in range(count):
-                    at[i] = step(nodes + at[i], keys + walkers[i] * stride)
-                    prefetch(nodes + at[i])
-        walking = 0
-        for i in range(count):
-            node = nodes + at[i]
-            leaves[walkers[i]] = node.content.leaf
-            staying[walking] = <uint32_t>i
-            walking += node.slot != 0
-        for i in range(walking):  # in the loop above, each load would wait to learn where the last store went
-            at[i], walkers[i] = at[staying[i]], walkers[staying[i]]
-        count, steps = walking, LATER_STEPS
-
-
-cdef double sum_for_row(const Forest* forest, Py_ssize_t member, const uint64_t* keys) noexcept nogil:
-    cdef uint32_t places[PARTY]
-    cdef double leaves[PARTY]
-    cdef Py_ssize_t i, count, tree = forest.first_tree[member]
-    cdef double total = forest.base[member] + 0.0
-    cdef float narrow_total = <float>total
-    while tree < forest.first_tree[member + 1]:
-        count = min(<Py_ssize_t>PARTY, forest.first_tree[member + 1] - tree)
-        for i in range(count):
-            places[i] = forest.roots[tree + i]
-        descend(forest, keys, 0, places, count, forest.first_steps[member], leaves)
-        for i in range(count):
-            total += leaves[i]
-            narrow_total += <float>leaves[i]
-        tree += count
-    return narrow_total if forest.single else total
-
-
-cdef void sum_for_block(
-    const Forest* forest, Py_ssize_t member, const uint64_t* keys, Py_ssize_t rows, double* totals
-) noexcept nogil:
-    cdef uint32_t places[PARTY]
-    cdef double leaves[PARTY]
-    cdef Py_ssize_t i, tree, first, count
-    cdef int steps = forest.first_steps[member]
-    for i in range(rows):
-        totals[i] = (<double><float>forest.base[member] if forest.single else forest.base[member]) + 0.0
-    for tree in range(forest.first_tree[member], forest.first_tree[member + 1]):
-        first = 0
-        while first < rows:
-            count = min(<Py_ssize_t>PARTY, rows - first)
-            for i in range(count):
-                places[i] = forest.roots[tree]
-            descend(forest, keys + first * forest.slots, forest.slots, places, count, steps, leaves)
-            for i in range(count):
-                if forest.single:
-                    totals[first + i] = <float>totals[first + i] + <float>leaves[i]
-                else:
-                    totals[first + i] += leaves[i]
-            first += count
-
-
-cdef int walk_range(void* shared, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    """An item is one member on one block of rows."""
-    cdef const Job* job = <const Job*>shared
-    cdef const Forest* forest = job.forest
-    cdef Py_ssize_t item, member, first, rows, row
-    cdef uint64_t* keys = <uint64_t*>malloc(job.block_rows * forest.slots * sizeof(uint64_t))
-    cdef double* totals = <double*>malloc(job.block_rows * sizeof(double))
-    cdef bint failed = keys == NULL or totals == NULL
-    for item in range(start, start if failed else stop):
-        member, first = item % forest.members, item // forest.members * job.block_rows
-        rows = min(job.block_rows, job.X.rows - first)
-        if item == start or member == 0:
-            make_keys(job, first, rows, keys)
-        if rows < FEW_ROWS:
-            for row in range(rows):
-                totals[row] = sum_for_row(forest, member, keys + row * forest.slots)
-        else:
-            sum_for_block(forest, member, keys, rows, totals)
-        for row in range(rows):
-            job.out[(first + row) * forest.members + member] = totals[row] / forest.divisor[member]
-    free(keys)
-    free(totals)
-    return failed
-
-
-cdef int walk_block(void* forest, const Matrix* X, double* out) noexcept nogil:
-    cdef Job job = Job(<const Forest*>forest, X[0], X.rows, out)
-    return walk_range(&job, 0, job.forest.members)
-
-
-cdef object empty = np.empty
-
-
-cdef class Walker:
-    """The trees of all members, laid out for walking. _kernels/trees.py describes the arguments."""
-
-    cdef Forest forest
-    cdef Py_ssize_t width
-    cdef double member_ns
+cdef class WalkLayout:
+    cdef Walk walk
     cdef list arrays
-    cdef Routine serial
 
-    def __init__(self, trees, slot_of, slot_feature, slot_rule, Py_ssize_t width, bint single):
+    def __init__(self, trees):
+        cdef Nodes source
         self.arrays = []
-        self.width = width
-        self.forest.roots = <const uint32_t*>self.keep(laid_out_roots(trees), np.uint32)
-        self.forest.first_tree = <const int64_t*>self.keep(trees.first_tree, np.int64)
-        self.forest.base = <const double*>self.keep(trees.base, np.float64)
-        self.forest.divisor = <const double*>self.keep(trees.divisor, np.float64)
-        self.forest.set_words = <const uint32_t*>self.keep(trees.set_words, np.uint32)
-        self.forest.slot_feature = <const int32_t*>self.keep(slot_feature, np.int32)
-        self.forest.slot_rule = <const uint8_t*>self.keep(slot_rule, np.uint8)
-        self.forest.members, self.forest.slots = len(trees.base), len(slot_rule)
-        self.forest.first_category_slot = np.count_nonzero(slot_rule < BY_CATEGORY)
-        self.forest.single = single
-        self.forest.nodes = <const Node*>self.keep(lay_out(trees, slot_of), np.uint64)
-        steps = usual_depths(trees)
-        self.forest.first_steps = <const int32_t*>self.keep(steps, np.int32)
-        self.member_ns = 2 + np.mean(steps * trees.tree_counts)
-        self.serial = Routine(
-            walk_block, &self.forest, width, self.forest.members, PARTY, self.member_ns * self.forest.members
-        )
+        view_nodes(trees, &source, self.arrays)
+        self.walk.source = source
+        cdef const uint32_t[::1] set_places = self.pad_sets(trees)
+        cdef const uint32_t[::1] slot_of = self.assign_slots(set_places)
+        self.measure_depths()
+        if self.walk.narrow:
+            self.walk.narrow = self.place_nodes(<NarrowNode*>NULL, &slot_of[0], &set_places[0])
+        if not self.walk.narrow:
+            self.place_nodes(<WideNode*>NULL, &slot_of[0], &set_places[0])
 
     @property
-    def routine(self):
-        return offer(&self.serial)
+    def capsule(self):
+        return PyCapsule_New(&self.walk, "riskbound.Walk", NULL)
 
-    cdef const void* keep(self, values, dtype) except NULL:
-        cdef const uint8_t[::1] view = np.require(values if len(values) else [0], dtype, ["C", "A"]).view(np.uint8)
-        self.arrays.append(view)
-        return &view[0]
+    cdef object pad_sets(self, trees):
+        """Inverts the sets and pads each to a power of two, so that few slots serve all. Returns their starts."""
+        cdef const Nodes* source = &self.walk.source
+        cdef Py_ssize_t chosen, word, size, sets = len(trees.word_counts)
+        cdef int64_t end = 0
+        cdef uint32_t[::1] places = np.zeros(sets + 1, np.uint32)
+        for chosen in range(sets):
+            size = 1
+            while size < source.set_starts[chosen + 1] - source.set_starts[chosen]:
+                size *= 2
+            end += size
+            if end >> 31:
+                raise MemoryError("The trees' sets of categories are too large.")
+            places[chosen + 1] = <uint32_t>end
+        cdef uint32_t* words = <uint32_t*>reserve(end * sizeof(uint32_t), self.arrays)
+        memset(words, 0xFF, end * sizeof(uint32_t))
+        for chosen in range(sets):
+            for word in range(source.set_starts[chosen + 1] - source.set_starts[chosen]):
+                words[places[chosen] + word] = ~source.set_words[source.set_starts[chosen] + word]
+        self.walk.right_words = words
+        return places
 
-    def predict(self, X):
-        cdef Job job
-        job.forest = &self.forest
-        job.X = view_matrix(X, self.width)
-        result = empty((job.X.rows, self.forest.members))
-        if job.X.rows == 0:
-            return result
-        job.out = <double*>view_matrix(result, self.forest.members).data
-        cdef Py_ssize_t most_rows = max(<Py_ssize_t>FEW_ROWS, KEY_BYTES // (8 * self.forest.slots))
-        if self.forest.members < 8:  # too few to give each thread an item
-            most_rows = min(most_rows, max(<Py_ssize_t>PARTY, job.X.rows // 8))
-        cdef Py_ssize_t blocks = (job.X.rows + most_rows - 1) // most_rows
-        job.block_rows = (job.X.rows + blocks - 1) // blocks
-        drive(walk_range, &job, blocks * self.forest.members, self.member_ns * job.block_rows)
-        return result
+    cdef object assign_slots(self, const uint32_t[::1] set_places):
+        """Each node's slot. A feature's slots form a chain, which is seldom longer than two."""
+        cdef const Nodes* source = &self.walk.source
+        cdef uint32_t[::1] slot_of = np.zeros(source.count + 1, np.uint32)
+        cdef uint32_t[::1] latest = np.zeros(source.width, np.uint32)
+        cdef Py_ssize_t node, chosen, capacity = 1 + min(source.count // 2, 66 * source.width)
+        cdef uint32_t[::1] earlier = np.empty(capacity, np.uint32)
+        cdef uint8_t[::1] room = np.empty(capacity * sizeof(Slot), np.uint8)
+        cdef Slot* slots = <Slot*>&room[0]
+        cdef uint32_t slot, words, count = 1
+        self.walk.narrow = True
+        slots[0] = Slot(0, 0, 0)
+        for node in range(source.count):
+            if source.feature[node] < 0:
+                continue
+            words = 0
+            if source.rule[node] & BY_CATEGORY:
+                chosen = <Py_ssize_t>source.value[node]
+                words = set_places[chosen + 1] - set_places[chosen]
+                self.walk.has_categories = True
+            elif not survives_rounding(source.value[node]):
+                self.walk.narrow = False
+            slot = latest[source.feature[node]]
+            while slot and (slots[slot].rule != source.rule[node] or slots[slot].words != words):
+                slot = earlier[slot]
+            if not slot:
+                slot, count = count, count + 1
+                slots[slot] = Slot(source.feature[node], source.rule[node], words)
+                earlier[slot], latest[source.feature[node]] = latest[source.feature[node]], slot
+            slot_of[node] = slot
+        self.walk.slots = <const Slot*>memcpy(reserve(count * sizeof(Slot), self.arrays), slots, count * sizeof(Slot))
+        self.walk.slot_count = count
+        self.walk.keys_a_row = count * (KEYS_A_PROBE if self.walk.has_categories else 1)
+        self.walk.narrow &= self.walk.keys_a_row <= UINT16_MAX
+        return slot_of
+
+    cdef void measure_depths(self) noexcept:
+        cdef const Nodes* source = &self.walk.source
+        cdef Py_ssize_t tree, total = 0
+        for tree in range(source.trees):
+            self.walk.most_depth = max(self.walk.most_depth, depth_of(source, tree, &total))
+        self.walk.usual_depth = <double>total / max(<Py_ssize_t>1, (source.count + source.trees) // 2)
+        cdef double step_ns = 0.9 if self.walk.has_categories else 0.6
+        cdef double steps = (1 + self.walk.usual_depth) * source.trees
+        self.walk.row_ns = 2 * source.members + self.walk.slot_count + step_ns * steps
+
+    cdef bint place_nodes(self, Node* kind, const uint32_t* slot_of, const uint32_t* set_places) except -1:
+        """Fails if a child would lie too far from its parent for this kind of node."""
+        cdef const Nodes* source = &self.walk.source
+        cdef Py_ssize_t tree, size, spacing = self.walk.keys_a_row // self.walk.slot_count, start = 0
+        cdef bint leaves_apart = Node is NarrowNode and not source.single
+        cdef int64_t[:, ::1] scratch = np.empty((3, source.most_nodes), np.int64)
+        cdef Py_ssize_t cells = source.count + leaves_apart * (source.count + source.trees) // 2
+        memory = []
+        cdef Node* nodes = <Node*>reserve(cells * sizeof(Node), memory)
+        cdef int64_t* roots = <int64_t*>reserve((source.trees + 1) * sizeof(int64_t), memory)
+        for tree in range(source.trees):
+            size = source.roots[tree + 1] - source.roots[tree]
+            find_children(source, tree, &scratch[0, 0])
+            if not fill_tree(
+                nodes + start, source, source.roots[tree], size, &scratch[0, 0], &scratch[1, 0], &scratch[2, 0],
+                slot_of, spacing, set_places,
+            ):
+                return False
+            start += size + leaves_apart * (size + 1) // 2
+            roots[tree + 1] = start
+        self.walk.nodes, self.walk.roots = nodes, roots
+        self.arrays += memory
+        return True
 
 
-cdef object lay_out(trees, const uint32_t[:, ::1] slot_of):
-    """Each member's nodes level by level across all of its trees, so that one row reads memory in order."""
-    cdef const int32_t[::1] feature = trees.feature
-    cdef const double[::1] value = trees.value
-    cdef const uint8_t[::1] rule = trees.rule
-    cdef const int64_t[::1] roots = trees.roots, first_tree = trees.first_tree, set_starts = trees.set_starts
-    cdef int64_t[::1] next_child = trees.roots + 1
-    cdef Py_ssize_t member, tree, source, chosen, place = 0, end = 0
-    result = np.zeros(feature.shape[0] * 2 + 2, np.uint64)
-    cdef uint64_t[::1] words = result
-    cdef Node* nodes = <Node*>&words[0]
-    # The nodes are their own queue: one that waits holds its tree in slot and its source in left.
-    for member in range(first_tree.shape[0] - 1):
-        for tree in range(first_tree[member], first_tree[member + 1]):
-            nodes[end].slot, nodes[end].left = <uint32_t>tree, <uint32_t>roots[tree]
-            end += 1
-        while place < end:
-            tree, source = nodes[place].slot, nodes[place].left
-            if feature[source] < 0:
-                nodes[place].slot, nodes[place].left = 0, <uint32_t>place
-                nodes[place].content.leaf = value[source]
+cdef bint fill_tree(
+    Node* nodes, const Nodes* source, Py_ssize_t root, Py_ssize_t size, const int64_t* children, int64_t* room,
+    int64_t* places, const uint32_t* slot_of, Py_ssize_t spacing, const uint32_t* set_places,
+) noexcept:
+    """Depth first, so that a path crosses few cache lines: two siblings, what is below the smaller, and the rest.
+
+    `room` is first how many cells lie below each node, and then where they start.
+    """
+    cdef Py_ssize_t node, child, smaller, below
+    cdef Node* placed
+    cdef double value
+    cdef float single_leaf
+    for node in range(size - 1, -1, -1):
+        child = children[node]
+        room[node] = 2 + room[child] + room[child + 1] if child else Node is NarrowNode and not source.single
+    places[0], room[0] = 0, 1
+    for node in range(size):
+        placed, child, below, value = nodes + places[node], children[node], room[node], source.value[root + node]
+        if not child:
+            if source.single:
+                single_leaf = <float>value
+                memcpy(&placed.limit, &single_leaf, sizeof(float))
+            elif Node is WideNode:
+                memcpy(&placed.limit, &value, sizeof(double))
             else:
-                nodes[place].slot, nodes[place].left = slot_of[rule[source], feature[source]], <uint32_t>end
-                nodes[place].content.limit = sort_key(value[source])
-                if rule[source] & BY_CATEGORY:
-                    chosen = <Py_ssize_t>value[source]
-                    nodes[place].content.words.start = <uint32_t>set_starts[chosen]
-                    nodes[place].content.words.size = <uint32_t>(set_starts[chosen + 1] - set_starts[chosen])
-                for _ in range(2):
-                    nodes[end].slot, nodes[end].left = <uint32_t>tree, <uint32_t>next_child[tree]
-                    next_child[tree] += 1
-                    end += 1
-            place += 1
-    return result
-
-
-cdef object laid_out_roots(trees):
-    first_tree = np.repeat(trees.first_tree[:len(trees.base)], trees.tree_counts)
-    return trees.roots[first_tree] + np.arange(len(first_tree)) - first_tree
-
-
-cdef object usual_depths(trees):
-    """For each member, the depth of a balanced tree of its usual size: the steps taken before looking."""
-    nodes = np.diff(trees.roots[trees.first_tree]) / np.maximum(trees.tree_counts, 1)
-    return np.ceil(np.log2(nodes / 2 + 1)).clip(1)
+                placed.limit = <uint32_t>(below - places[node])
+                memcpy(nodes + below, &value, sizeof(double))
+            continue
+        placed.slot, placed.left = slot_of[root + node] * spacing, below - places[node]
+        if placed.left != below - places[node]:
+            return False
+        if source.rule[root + node] & BY_CATEGORY:
+            placed.limit = set_places[<Py_ssize_t>value]
+        elif Node is WideNode:
+            placed.limit = sort_key(value)
+        else:
+            placed.limit = narrow_key(value)
+        places[child], places[child + 1], smaller = below, below + 1, room[child + 1] < room[child]
+        room[child + 1 - smaller] = below + 2 + room[child + smaller]
+        room[child + smaller] = below + 2
+    return True
 
 
 def breadth_first(const int32_t[::1] left, const int32_t[::1] right, const int64_t[::1] sizes):
@@ -349,16 +193,3 @@ def breadth_first(const int32_t[::1] left, const int32_t[::1] right, const int64
         counts[tree] = queued - start
         root += sizes[tree]
     return order_array[:queued], counts_array
-
-
-def all_within(X, double largest, bint allow_nan):
-    """Whether no magnitude exceeds the largest. For one row this is far quicker than NumPy."""
-    cdef Matrix matrix = view_matrix(X, X.shape[1])
-    cdef Py_ssize_t row, column
-    cdef double value
-    for row in range(matrix.rows):
-        for column in range(matrix.columns):
-            value = fabs(cell(&matrix, row, column))
-            if not value <= largest and not (allow_nan and isnan(value)):
-                return False
-    return True

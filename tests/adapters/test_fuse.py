@@ -223,7 +223,7 @@ def test_more_than_255_thresholds_on_a_feature(estimator):
     X, y = random.normal(size=(1500, 1)), random.normal(size=1500)
     models = resampled(estimator, X, y, count=1)
     members = fused(models, X)
-    assert "byte bins" in members.path
+    assert "bit-sliced" in members.path
     assert len(np.unique(members.trees.value[members.trees.feature == 0])) > 255
     assert_agrees(members, models, rows_reaching_every_threshold(members.trees, X))
 

@@ -1,10 +1,13 @@
+import ctypes
 import dataclasses
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from riskbound._kernels.forest import Forest
+from riskbound._kernels import forest as kernels
+from riskbound._kernels.forest import Forest, all_within
 from riskbound._kernels.threads import use_threads
 from riskbound._kernels.trees import BY_CATEGORY, Trees, breadth_first
 from tests import reference_trees
@@ -55,7 +58,7 @@ def random_rows(random, trees, count):
     pool = [
         np.r_[on, np.nextafter(on, np.inf), np.nextafter(on, -np.inf), 0],
         np.r_[ODD, [np.nan] * 5],
-        np.arange(300),
+        np.r_[np.arange(300), np.arange(65_500, 65_570), np.arange(127_960, 128_010)],
     ]
     shape = (count, trees.width)
     return np.choose(
@@ -63,43 +66,167 @@ def random_rows(random, trees, count):
     )
 
 
+def rounded(trees):
+    """With the thresholds of a library that reads float32: each the largest number that rounds as it does."""
+    with np.errstate(over="ignore"):
+        low = trees.value.astype(np.float32).clip(-1e38, 1e38)
+    middle = (low.astype(float) + np.nextafter(low, np.float32(np.inf))) / 2
+    largest = np.where(middle.astype(np.float32) == low, middle, np.nextafter(middle, -np.inf))
+    by_number = (trees.feature >= 0) & (trees.rule < BY_CATEGORY)
+    return dataclasses.replace(trees, value=np.where(by_number, largest, trees.value))
+
+
+def complete(random, trees, depths, symmetric):
+    """Complete trees with tests drawn from those of other trees. Symmetric ones have one for each level."""
+    splits, leaves = np.flatnonzero(trees.feature >= 0), np.flatnonzero(trees.feature < 0)
+    nodes = []
+    for depth in depths:
+        nodes += [
+            np.resize(random.choice(splits, 1 if symmetric else 2**level), 2**level) for level in range(depth)
+        ]
+        nodes.append(random.choice(leaves, 2**depth))
+    nodes = np.concatenate(nodes)
+    return dataclasses.replace(
+        trees,
+        feature=trees.feature[nodes],
+        value=np.where(trees.feature[nodes] < 0, random.normal(size=len(nodes)), trees.value[nodes]),
+        rule=trees.rule[nodes],
+        node_counts=2 ** (np.array(depths) + 1) - 1,
+        tree_counts=np.array([1, 0, len(depths) - 1]),
+    )
+
+
+def crowded(random):
+    """Many thresholds that round to one float32."""
+    trees = random_trees(random)
+    near = 2.0**40 + random.integers(300, size=len(trees.value))
+    return dataclasses.replace(trees, value=np.where(trees.feature >= 0, near, trees.value))
+
+
+def large_codes(random):
+    """A few categories with codes up to 128,000."""
+    trees = random_trees(random, set_words=1)
+    words = np.zeros((5, 4000), np.uint32)
+    words[:, [0, 2047, 2048, 3999]] = random.integers(2**32, size=(5, 4))
+    return dataclasses.replace(trees, set_words=words.ravel(), word_counts=np.full(5, 4000))
+
+
+def drawn(**options):
+    return lambda random: random_trees(random, **options)
+
+
 CASES = {
-    "small": ({}, "byte bins"),
-    "categories": ({"set_words": 7}, "byte bins"),
-    "categories near a byte's end": ({"set_words": 8}, ""),
-    "many categories": ({"set_words": 40}, "tree walk"),
-    "several lanes": ({"splits": 255, "width": 1}, "byte bins"),
-    "shared thresholds": ({"thresholds": 3}, "byte bins"),
-    "large": ({"splits": 256, "trees": 8}, "tree walk"),
-    "several groups": ({"members": 35, "trees": 2, "splits": 4}, "byte bins"),
-    "empty members": ({"members": 6, "trees": 1, "splits": 3}, ""),
-    "many trees": ({"members": 1, "trees": 600, "splits": 1}, "byte bins"),
-    "no splits": ({"splits": 0}, "tree walk"),
+    "small": drawn(),
+    "categories": drawn(set_words=9),
+    "large codes": large_codes,
+    "too many categories to slice": drawn(set_words=900),
+    "shared thresholds": drawn(thresholds=3),
+    "crowded thresholds": crowded,
+    "large": drawn(splits=700, trees=4, set_words=2),
+    "many thresholds": drawn(splits=5000, trees=2, width=1, thresholds=20_000),
+    "many members": drawn(members=35, trees=2, splits=4),
+    "empty members": drawn(members=6, trees=1, splits=3),
+    "many trees": drawn(members=2, trees=400, splits=1),
+    "wide": drawn(width=400),
+    "no splits": drawn(splits=0),
+    "no trees": drawn(trees=0),
+    "complete": lambda random: complete(random, random_trees(random), range(9), False),
+    "symmetric": lambda random: complete(random, random_trees(random, set_words=2), range(12), True),
+    "too large for near children": lambda random: complete(random, random_trees(random), [2, 17], True),
 }
+# The cost of slicing, and the size above which only crowns are sliced.
+PLANS = {"walked": (1e9, 0), "sliced": (1e-9, 10**6), "crowns": (1e-9, 0)}
+
+
+def forced(trees, plan, setting, monkeypatch):
+    mask_ns, crowns_above = PLANS[plan]
+    sets = [each._replace(mask_ns=mask_ns, crowns_above=crowns_above) for each in kernels._INSTRUCTION_SETS]
+    with monkeypatch.context() as patch:
+        patch.setattr(kernels, "_INSTRUCTION_SETS", sets)
+        patch.setenv("RISKBOUND_SIMD", setting)
+        return Forest(trees)
 
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("case", CASES)
 def test_every_path_gives_the_bits_of_the_plain_walk(case, seed, monkeypatch):
-    random, (options, method) = np.random.default_rng(seed), CASES[case]
-    trees = random_trees(random, **options)
-    X = random_rows(random, trees, 1500)
+    random = np.random.default_rng(seed)
+    trees = dataclasses.replace(CASES[case](random), single=bool(seed % 2))
+    trees = rounded(trees) if seed >= 2 else trees
+    X = random_rows(random, trees, 1300)
+    X[:512] = np.where(np.isnan(X[:512]), 1, X[:512])
     with np.errstate(over="ignore"):
-        X = X.astype(np.float32) if seed == 3 else X
+        X = X.astype(np.float32) if random.random() < 0.25 else X
     forest = Forest(trees)
-    assert method in forest.method
     expected = np.vstack([forest.predict(row[None]) for row in X])
-    assert_array_equal(expected[:60], reference_trees.predict_trees(trees, X[:60]))
+    assert_array_equal(expected[-40:], reference_trees.predict_trees(trees, X[-40:]))
 
-    monkeypatch.setenv("RISKBOUND_SIMD", "0")
-    portable = Forest(trees)
-    assert "AVX2" not in portable.method
-    for threads in (1, 3):
-        with use_threads(threads):
-            assert_array_equal(forest.predict(X), expected)
-            assert_array_equal(portable.predict(np.asfortranarray(X)), expected)
-    pieces = np.split(X[::-1], np.cumsum([0, 7, 15, 16, 23, 24, 255, 256, 257]))
-    assert_array_equal(np.vstack([forest.predict(piece) for piece in pieces]), expected[::-1])
+    for plan in PLANS:
+        for setting in ["0"] if plan == "walked" else ["0", "avx2", "avx512"]:
+            kernel = forced(trees, plan, setting, monkeypatch)
+            assert_array_equal(kernel.predict(np.asfortranarray(X)), expected, f"{plan}, {setting}")
+            assert_array_equal(kernel.predict(X[::-9]), expected[::-9], f"{plan}, {setting}")
+    with use_threads(3):
+        assert_array_equal(forest.predict(X), expected)
+        assert_array_equal(kernel.predict(X), expected)
+    pieces = np.split(X, np.cumsum([0, 7, 8, 31, 32, 129, 513]))
+    assert_array_equal(np.vstack([forest.predict(piece) for piece in pieces]), expected)
+
+
+def test_the_setting_limits_the_instruction_set(monkeypatch):
+    trees = random_trees(np.random.default_rng(0))
+    assert forced(trees, "sliced", "0", monkeypatch).method == "bit-sliced, portable"
+    assert "512" not in forced(trees, "sliced", "avx2", monkeypatch).method
+    with pytest.raises(ValueError, match="RISKBOUND_SIMD is 'sse'"):
+        forced(trees, "sliced", "sse", monkeypatch)
+
+
+class Matrix(ctypes.Structure):
+    _fields_ = (("data", ctypes.c_void_p), ("sizes", ctypes.c_ssize_t * 4), ("single", ctypes.c_int))
+
+
+class Routine(ctypes.Structure):
+    _fields_ = (
+        ("run", ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.POINTER(Matrix), ctypes.c_void_p)),
+        ("state", ctypes.c_void_p),
+        ("inputs", ctypes.c_ssize_t),
+        ("outputs", ctypes.c_ssize_t),
+    )
+
+
+def run_routine(forest, X):
+    """As another kernel would, without the GIL."""
+    unwrap = ctypes.PYFUNCTYPE(ctypes.POINTER(Routine), ctypes.py_object, ctypes.c_char_p)
+    routine = unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))(
+        forest.routine, b"riskbound.Routine"
+    ).contents
+    out = np.empty((len(X), routine.outputs))
+    assert not routine.run(routine.state, Matrix(X.ctypes.data, X.shape + X.strides, 0), out.ctypes.data)
+    return out
+
+
+@pytest.mark.parametrize("splits", [40, 3000])
+def test_threads_may_share_the_routine_from_its_first_call(splits):
+    random = np.random.default_rng(0)
+    trees = random_trees(random, splits=splits, set_words=2)
+    X, sizes = random_rows(random, trees, 5000), [5000, 512, 1, 513, 40, 5000]
+    forest, expected = Forest(trees), Forest(trees).predict(X)
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda size: run_routine(forest, X[:size]), sizes))
+    for size, result in zip(sizes, results, strict=True):
+        assert_array_equal(result, expected[:size])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("value", [2.0, -2.5, np.inf, np.nan])
+def test_magnitudes_are_checked_in_any_layout(dtype, value):
+    random = np.random.default_rng(0)
+    for order in "CF" * 20:
+        X = np.ones(random.integers(1, 40, size=2), dtype, order)
+        X[tuple(random.integers(X.shape))] = value
+        for view in (X, X[::2], X[::-1, 1:], X[:1], X[:, :1], X[:0]):
+            assert all_within(view, 2, False) == (np.abs(view) <= 2).all()
+            assert all_within(view, 2, True) != (np.abs(view) > 2).any()
 
 
 def changed(array, value, at=0):

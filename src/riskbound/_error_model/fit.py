@@ -65,7 +65,7 @@ def _roots(errors: Floats, unit: float) -> Floats:
 def _grow(matrix: Floats, roots: Floats, rng: np.random.Generator, **settings: Any) -> ExtraTreesRegressor:
     forest = ExtraTreesRegressor(
         n_estimators=32,
-        max_leaf_nodes=256,  # the most that the byte-bin kernel takes
+        max_leaf_nodes=256,
         max_features=min(matrix.shape[1], max(24, matrix.shape[1] // 3)),
         n_jobs=thread_count(),
         random_state=int(rng.integers(2**31 - 1)),
