@@ -6,7 +6,7 @@ A band runs from `lower - below` to `upper + above`, as float64 computes those, 
 import numpy as np
 
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int16_t, int32_t, int64_t
+from libc.stdint cimport UINT16_MAX, int16_t, int32_t, int64_t, uint16_t
 from libc.stdlib cimport calloc, free, malloc
 
 from driver cimport drive
@@ -18,7 +18,7 @@ cdef enum:
     BLOCK_ROWS = 1024
     MOST_PIECES = 64  # of the rows, each with its own counts
     FEWEST_TO_GRADE = 4  # bands
-    HIGHEST_GRADE = 32767
+    HIGHEST_GRADE = 32766  # so that its difference from the lowest, −1, fits in 16 bits
 
 cdef double ROUNDING = 2.0 ** -50  # several times the relative error of an edge and of a label's distance from it
 cdef double SMALLEST_GRADED = 1e-290  # below this, relative errors grow
@@ -64,23 +64,26 @@ cdef inline int16_t grade_of(double distance, double scale) noexcept nogil:
 
 cdef vectorised_void count_block(const Counting* job, Band band, Py_ssize_t rows, int64_t* misses) noexcept nogil:
     """Symmetric bands share each label's distance, in 16 bits. Only a label near an edge calls for the band itself."""
-    cdef int16_t[BLOCK_ROWS] at_least, at_most
-    cdef int16_t size, certain, possible
+    cdef int16_t[BLOCK_ROWS] grades
+    cdef int16_t size, excess, inside, least, doubt = 0  # how many grades too high rounding may have put a label
+    cdef uint16_t nearest  # of the excesses that are not negative
     cdef Py_ssize_t row, index
     cdef double distance, below, above, scale = job.scale
     for row in range(rows if scale else 0):
         distance = max(band.lower[row] - band.y[row], band.y[row] - band.upper[row])
-        at_most[row] = grade_of(distance, scale)
-        at_least[row] = grade_of(distance - ROUNDING * (fabs(distance) + fabs(band.y[row])), scale)
+        grades[row] = grade_of(distance, scale)
+        least = grade_of(distance - ROUNDING * (fabs(distance) + fabs(band.y[row])), scale)
+        doubt = max(doubt, <int16_t>(grades[row] - least))
     for index in range(job.bands):
         below, above = job.sides[2 * index], job.sides[2 * index + 1]
         if scale and below == above:
-            size, certain, possible = grade_of(above, scale), 0, 0
+            size, inside, nearest = grade_of(above, scale), 0, UINT16_MAX
             for row in range(rows):
-                certain += at_least[row] > size
-                possible += at_most[row] >= size
-            if certain == possible:
-                misses[index] += certain
+                excess = grades[row] - size
+                inside -= excess >> 15
+                nearest = min(nearest, <uint16_t>excess)
+            if nearest > doubt:
+                misses[index] += rows - inside
                 continue
         misses[index] += count_exactly(band, rows, below, above)
 

@@ -17,6 +17,7 @@ cdef enum:
     MOST_PLACES = 64
     PROBES = 16  # values whose range sets that of the buckets
     LANES = 16
+    UNROLLED = 4
     VECTOR = 32  # 16-bit numbers in the widest register
     LAGS_ABREAST = 4
 
@@ -33,6 +34,27 @@ cdef vectorised_void find_buckets(
         place = (values[i] - low) * scale
         place = place if place > 0 else 0
         buckets[i] = <uint16_t><int32_t>(place if place < last else last)
+
+
+cdef void list_wanted(const uint16_t* buckets, Py_ssize_t size, const uint8_t* wanted, Py_ssize_t* out) noexcept nogil:
+    """Without a branch, so it writes one past the end of the list."""
+    cdef Py_ssize_t i, lane
+    for i in range(size // UNROLLED):
+        for lane in range(UNROLLED):
+            out[0] = i * UNROLLED + lane
+            out += wanted[buckets[i * UNROLLED + lane]]
+    for i in range(size - size % UNROLLED, size):
+        out[0] = i
+        out += wanted[buckets[i]]
+
+
+cdef void look_up(const uint16_t* buckets, Py_ssize_t size, const double* table, double* out) noexcept nogil:
+    cdef Py_ssize_t i, lane
+    for i in range(size // UNROLLED):
+        for lane in range(UNROLLED):
+            out[i * UNROLLED + lane] = table[buckets[i * UNROLLED + lane]]
+    for i in range(size - size % UNROLLED, size):
+        out[i] = table[buckets[i]]
 
 
 @cython.final
@@ -63,7 +85,8 @@ cdef class Selection:
         free(self.candidates)
 
     cdef void count(self, Py_ssize_t* counts) noexcept nogil:
-        cdef Py_ssize_t i
+        cdef Py_ssize_t i, lane, size = self.size
+        cdef const uint16_t* buckets = self.buckets
         cdef double value, low = INFINITY, high = -INFINITY
         for i in range(PROBES):
             value = self.values[(2 * i + 1) * self.size // (2 * PROBES)]
@@ -74,8 +97,11 @@ cdef class Selection:
             self.values, self.size, low - span / 4, self.n_buckets / (1.75 * span), self.n_buckets - 1, self.buckets
         )
         memset(counts, 0, self.n_buckets * sizeof(Py_ssize_t))
-        for i in range(self.size):
-            counts[self.buckets[i]] += 1
+        for i in range(size // UNROLLED):
+            for lane in range(UNROLLED):
+                counts[buckets[i * UNROLLED + lane]] += 1
+        for i in range(size - size % UNROLLED, size):
+            counts[buckets[i]] += 1
 
     cdef int find(self, const Py_ssize_t* places, Py_ssize_t n_places) except -1:
         """The places must be in ascending order."""
@@ -100,9 +126,7 @@ cdef class Selection:
             raise MemoryError()
         self.candidates, self.n_candidates = candidate, kept
         with nogil:
-            for i in range(size):
-                candidate[0] = i
-                candidate += wanted[buckets[i]]
+            list_wanted(buckets, size, wanted, candidate)
             for i in range(kept):
                 ordered[i] = self.values[self.candidates[i]]
         gathered.sort()
@@ -145,8 +169,7 @@ def centred_ranks(values, Py_ssize_t grades):
     with nogil:
         for i in range(selection.n_buckets):
             of_bucket[i] = rank_of[selection.passed[i]]
-        for i in range(size):
-            out[i] = of_bucket[buckets[i]]
+        look_up(buckets, size, of_bucket, out)
         for candidate in range(selection.n_candidates):  # only their buckets can hold several grades
             i = selection.candidates[candidate]
             grade = selection.passed[buckets[i]]

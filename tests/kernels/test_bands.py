@@ -55,6 +55,11 @@ def test_a_curve_of_sizes_has_the_figures_of_each_report(rng, dependent):
     assert list(curve.risk) == [rb.assess(y + 1e-3 * dependent, y_pred, size).risk for size in sizes]
 
 
+def test_a_size_that_every_row_misses_has_a_bound_of_one():
+    curve = rb.risk_curve([5, 6, 7], [0, 0, 0], [1, 9])
+    assert list(curve.upper) == [1, rb.assess([5, 6, 7], [0, 0, 0], 9).upper]
+
+
 @pytest.mark.parametrize("size", [0, 1, 19, 200_000])
 def test_widening(rng, size):
     lower, upper, scale = rng.random((3, size))

@@ -16,7 +16,7 @@ from riskbound._kernels.threads import use_threads
 from riskbound._risk.curve import RiskCurve
 from riskbound._risk.report import RiskReport
 from riskbound._stats.masses import Rule
-from riskbound._stats.tolerances import Tolerance, ToleranceLike, as_tolerance
+from riskbound._stats.tolerances import Tolerance, ToleranceLike, as_tolerance, as_tolerances
 from riskbound._tables.frames import Name
 from riskbound._types import Floats, Table
 from riskbound._validation import as_probability
@@ -233,7 +233,8 @@ class InvCP(ConformalRegressor):
         >>> model.risk_curve([1, 2, 3]).risk.round(2)
         array([0.31, 0.05, 0.  ])
         """
-        return self._assessor(X, ignore, classifier).assessment.curve(tolerances, confidence_level)
+        assessment = self._assessor(X, ignore, classifier).assessment
+        return assessment.curve(as_tolerances(tolerances), confidence_level)
 
     def tightest_tolerance(
         self,

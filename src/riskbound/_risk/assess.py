@@ -8,7 +8,7 @@ from riskbound._risk.assessment import Assessment
 from riskbound._risk.curve import RiskCurve
 from riskbound._risk.report import RiskReport
 from riskbound._shift.target import Target
-from riskbound._stats.tolerances import ToleranceLike, as_tolerance, require_reader_of
+from riskbound._stats.tolerances import ToleranceLike, as_tolerance, as_tolerances, require_reader_of
 from riskbound._tables.labels import split_rows
 from riskbound._tables.vectors import require_aligned
 from riskbound._training.dataset import Dataset
@@ -179,9 +179,9 @@ def risk_curve(
     >>> rb.risk_curve(y_true, y_pred, [5, 10, 15]).upper.round(3)
     array([0.364, 0.061, 0.006])
     """
-    require_reader_of(X, tolerances := list(map(as_tolerance, tolerances)))
+    require_reader_of(X, bands := as_tolerances(tolerances))
     return _assessment(y_true, y_pred, weights, target_weights, groups, X, assume_independent).curve(
-        tolerances, confidence_level
+        bands, confidence_level
     )
 
 

@@ -1,6 +1,5 @@
 """Held-out predictions and their weights, ready to be set against any tolerance."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeGuard
@@ -22,8 +21,6 @@ from riskbound._stats.tolerances import (
     Absolute,
     Relative,
     Tolerance,
-    ToleranceLike,
-    as_tolerance,
     excess_over,
     is_outside,
 )
@@ -98,9 +95,8 @@ class Assessment:
             report = replace(report, _segments=tuple(parts))
         return report
 
-    def curve(self, tolerances: Iterable[ToleranceLike], level: float) -> RiskCurve:
+    def curve(self, bands: tuple[Tolerance, ...], level: float) -> RiskCurve:
         level = as_probability(level, "confidence_level")
-        bands = tuple(map(as_tolerance, tolerances))
         if not bands:
             raise ValueError("tolerances is empty. Give the sizes, or tolerances, to compare.")
         held, sizes = self.held, [band for band in bands if _is_symmetric(band)]

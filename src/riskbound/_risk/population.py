@@ -74,7 +74,8 @@ class Population:
         each, population, exact = level, self, self.is_proved(tally)
         if whole is not None:
             each, exact = shared_level(level, among), exact and whole.dependence.time == 1
-            tally = replace(tally, dependence=tally.dependence.within(whole.dependence))
+            if (dependence := tally.dependence.within(whole.dependence)) is not tally.dependence:
+                tally = replace(tally, dependence=dependence)
             if tally.ids is not None and tally.heaviest:  # a whole group may lie in the segment
                 population = replace(self, oversize=self.oversize * whole.heaviest / tally.heaviest)
         sized = tally.ids is not None and self.weighting is None

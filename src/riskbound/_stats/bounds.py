@@ -76,7 +76,7 @@ def binomial_upper(count: float, size: float, level: float) -> float:
 
 def binomial_uppers(counts: Floats, size: float, level: float) -> Floats:
     """The same for many counts, at a third of the cost for each."""
-    return np.where(counts < size, betaincinv(counts + 1, size - counts, level), 1.0)
+    return np.fmin(betaincinv(counts + 1, size - counts, level), 1.0)  # it is NaN where all rows count
 
 
 def shared_level(level: float, count: int) -> float:

@@ -150,10 +150,6 @@ class Absolute(Tolerance):
     def __init__(
         self, size: float | None = None, *, below: float | None = None, above: float | None = None
     ) -> None:
-        if below is None and above is None and size is not None:
-            size = _as_size(size, "The tolerance")
-            self._derive(below=size, above=size)
-            return
         if size is None and None in (below, above):
             raise ValueError(
                 "Absolute needs a size, or both below and above. Write an open side as math.inf."
@@ -296,6 +292,12 @@ _ROUNDING = 1 + 2.0**-51
 def as_tolerance(tolerance: Any) -> Tolerance:
     if isinstance(tolerance, Tolerance):
         return tolerance
+    if isinstance(tolerance, float) and tolerance >= 0:
+        # The constructor's checks would be a quarter of the cost of a risk curve on 10,000 rows.
+        symmetric = object.__new__(Absolute)
+        sides = symmetric.__dict__
+        sides["below"] = sides["above"] = float(tolerance)
+        return symmetric
     if callable(tolerance):
         return CustomBand(tolerance)
     if isinstance(tolerance, REAL):
@@ -304,6 +306,10 @@ def as_tolerance(tolerance: Any) -> Tolerance:
         f"tolerance is {tolerance!r}. Give a number, Absolute, Relative, Limits, or a function "
         "(X, y_pred) -> (lower, upper)."
     )
+
+
+def as_tolerances(tolerances: Iterable[Any]) -> tuple[Tolerance, ...]:
+    return tuple(map(as_tolerance, tolerances.tolist() if isinstance(tolerances, np.ndarray) else tolerances))
 
 
 def require_reader_of(X: Table, tolerances: Iterable[Tolerance]) -> None:

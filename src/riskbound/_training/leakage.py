@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import bdtrc
 
+from riskbound._kernels.hashes import Hashes, mix
 from riskbound._tables.labels import LabelIndex, as_codes
 from riskbound._training.dataset import Dataset
-from riskbound._training.repeats import Hashes, RowHasher, mix
+from riskbound._training.repeats import RowHasher
 
 _FALSE_ALARM = 1e-7
 _REMEDY = "The risk would come out far too low. Calibrate on rows that the model has never seen."

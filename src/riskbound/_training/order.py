@@ -32,8 +32,10 @@ def _unexplained(X: Table, labels: Floats, stretches: Indices) -> Floats:
     """The errors of least squares. A strong feature with no memory would hide the memory of the rest."""
     sample = take_rows(X, stretches.ravel())
     matrix = Features.learn(sample).matrix(sample).astype(np.float64)
-    matrix = np.nan_to_num(matrix - np.nan_to_num(matrix).mean(axis=0))
-    matrix /= np.maximum(np.linalg.norm(matrix, axis=0), 1e-300)
+    np.copyto(matrix, 0.0, where=(missing := np.isnan(matrix)))
+    matrix -= np.einsum("ij->j", matrix) / len(matrix)
+    np.copyto(matrix, 0.0, where=missing)
+    matrix /= np.maximum(np.sqrt(np.einsum("ij,ij->j", matrix, matrix)), 1e-300)
     errors = labels.ravel() - labels.mean()
     strongest = np.argsort(-np.abs(errors @ matrix))[: min(_MOST_COLUMNS, len(errors) // _ROWS_PER_COLUMN)]
     matrix = matrix[:, strongest]

@@ -1,23 +1,20 @@
 """Finds rows that are copies of each other, which would otherwise land on both sides of a split."""
 
-import functools
 import math
-from typing import TypeAlias
 
 import numpy as np
 
+from riskbound._kernels.hashes import Hashes, mix
 from riskbound._tables.frames import sample_of, take_rows
 from riskbound._tables.labels import as_codes
 from riskbound._tables.rows import Chunk
 from riskbound._transforms.features import Features
-from riskbound._types import Array, Floats, Indices, Table
+from riskbound._types import Floats, Indices, Table
 
 _LEARNING_ROWS, _TESTED_ROWS = 10_000, 50_000
 _NATURAL = 0.5  # of the repeats that columns shuffled apart must give, for them to count as chance
 _FEW_LABELS = 0.02  # the chance that any two rows have the same label
 _AGREEMENT = 0.8  # the same chance for two rows with the same features, if they are copies
-
-Hashes: TypeAlias = Array[np.uint64]
 
 
 class RowHasher:
@@ -61,17 +58,8 @@ def find_twins(X: Table, y: Floats) -> Indices | None:
     return as_codes(mix(hashes if sample is X else hasher(X), y, exact=True), "X")[1]
 
 
-def mix(hashes: Hashes, values: np.ndarray, exact: bool = False) -> Hashes:
-    """Unless `exact`, values count as float32, so that a cast does not disguise a row. NaN and 0 have one form each."""
-    with np.errstate(over="ignore"):
-        values = values.astype(np.float64 if exact else np.float32)
-    bits = np.where(np.isnan(values), np.nan, values + 0).view(f"u{values.itemsize}")
-    mixed = (hashes ^ bits) * np.uint64(0x9E3779B97F4A7C15)
-    return mixed ^ (mixed >> 29)
-
-
 def _hash_matrix(matrix: np.ndarray) -> Hashes:
-    return functools.reduce(mix, matrix.T, np.zeros(len(matrix), np.uint64))
+    return mix(np.zeros(len(matrix), np.uint64), matrix)
 
 
 def _count_repeats(values: np.ndarray) -> int:
