@@ -106,6 +106,21 @@ def test_training_rows_are_recognised(name):
         rb.ConformalRegressor(by_hand(*MODELS[name])[0], offset="log years").calibrate(X, y)
 
 
+@pytest.mark.filterwarnings("ignore:.*`booster=dart` is deprecated")
+def test_dart_gets_the_offset_once():
+    model = trained(xgb(booster="dart", rate_drop=0.3, objective="count:poisson"))
+    rows = xgboost.DMatrix(X_NEW[FEATURES], base_margin=OFFSET_NEW)
+    for each in (model, model.estimator_):
+        assert_allclose(
+            each.predict(X_NEW), model.estimator_.estimator.get_booster().predict(rows), rtol=1e-5
+        )
+
+
+def test_the_fitted_wrapper_is_an_ordinary_estimator():
+    wrapper = trained(PoissonRegressor()).estimator_
+    assert_allclose(clone(wrapper).fit(X, y).predict(X_NEW), wrapper.predict(X_NEW))
+
+
 def test_boosters():
     rows = X[FEATURES]
     first = xgboost.train({"objective": "count:poisson"}, xgboost.DMatrix(rows, y, base_margin=OFFSET), 5)
@@ -276,6 +291,7 @@ def test_refusals():
     for estimator, message in [
         (VotingRegressor([("ridge", Ridge())]), "VotingRegressor has no exact way"),
         (make_pipeline(TweedieRegressor(power=1, link="identity")), "TweedieRegressor has no exact way"),
+        (lgb(boosting_type="rf"), "LGBMRegressor has no exact way"),
         (GridSearchCV(xgb(), {}), "without the offset"),
     ]:
         with pytest.raises(ValueError, match=message):

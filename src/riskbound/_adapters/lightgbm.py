@@ -47,6 +47,7 @@ class LightGBM(_Library):
     classes = ("LGBMRegressor", "LGBMModel")
     aliases: ClassVar[Mapping[str, tuple[str, ...]]] = {
         "objective": ("objective_type", "app", "application", "loss"),
+        "boosting": ("boosting_type", "boost"),
         "monotone_constraints": ("mc", "monotone_constraint", "monotonic_cst"),
         "random_state": ("seed", "random_seed"),
         "n_jobs": ("num_threads", "num_thread", "nthread", "nthreads"),
@@ -62,6 +63,8 @@ class LightGBM(_Library):
     def link(self) -> LinkName | None:
         if self.is_fitted():
             return super().link()
+        if not {"rf", "random_forest"}.isdisjoint(self.values_of("boosting")):
+            return None
         names = [name for name in self.values_of("objective") if isinstance(name, str)]
         return "signed_square" if self.params.get("reg_sqrt") else LINKS.get("".join(names[-1:]), "identity")
 

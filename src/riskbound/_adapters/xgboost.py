@@ -48,6 +48,15 @@ class XGBoost(_Library):
     def _leaves(self, X: Table, rounds: int) -> np.ndarray:
         return self.model.apply(X, iteration_range=(0, rounds))
 
+    def predict_with_offset(self, X: Table, offset: Floats) -> np.ndarray:
+        """In place, DART would add the offset once for each tree."""
+        if self.model.booster != "dart":
+            return super().predict_with_offset(X, offset)
+        rounds = (0, getattr(self.model, "best_iteration", -1) + 1)  # 0 takes them all
+        return _ThroughDMatrix(self.model.get_booster(), self.model.missing).predict(
+            X, offset, iteration_range=rounds
+        )
+
     def link(self) -> LinkName | None:
         return LINKS.get(self.model.objective) if isinstance(self.model.objective, str) else "identity"
 
@@ -78,6 +87,7 @@ class XGBoostBooster(_Library):
 
 class _ThroughDMatrix(NamedTuple):
     booster: LibraryModel
+    missing: float = np.nan
 
     def predict(self, X: Table, base_margin: Floats | None = None, **options: Any) -> np.ndarray:
         from xgboost import DMatrix
@@ -86,5 +96,5 @@ class _ThroughDMatrix(NamedTuple):
         named = column_names(X) is not None
         if not named and X.shape[1] != (width := self.booster.num_features()):
             raise ValueError(f"X has {X.shape[1]} features, but the model is expecting {width} features.")
-        rows = DMatrix(X, base_margin=base_margin, enable_categorical=True)
+        rows = DMatrix(X, base_margin=base_margin, missing=self.missing, enable_categorical=True)
         return self.booster.predict(rows, validate_features=named, **options)

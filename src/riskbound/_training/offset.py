@@ -43,7 +43,7 @@ class OffsetRegressor(RegressorMixin, BaseEstimator):
         self.estimator, self.column, self.use = estimator, column, use
 
     def fit(self, X: Table, y: Floats, **fit_params: Any) -> Self:
-        (X, offset), validation = self.split(X), []
+        (X, offset), validation = self._locate(X).split(X), []
 
         def without_offset(rows: Table, labels: Any, _: str) -> tuple[Table, Any]:
             rows, own = self.split(rows)
@@ -70,6 +70,15 @@ class OffsetRegressor(RegressorMixin, BaseEstimator):
             return position_of(names, self.column, "offset")
         return position_of(range(len(names_of(X))), self._position, "offset")
 
+    def _locate(self, X: Table) -> Self:
+        """Later arrays have the column where X has it."""
+        X = as_table(X)
+        self._position, self._by_name = (
+            position_of(names_of(X), self.column, "offset"),
+            column_names(X) is not None,
+        )
+        return self
+
     def __sklearn_is_fitted__(self) -> bool:
         return adapter_of(self.estimator).is_fitted()
 
@@ -86,10 +95,9 @@ def with_offset(model: Any, column: Name | None, X: Table, *, fitted: bool, use:
             "that column's name, or its position in an array."
         )
     _require_link(model, fitted)
-    wrapper, names = OffsetRegressor(model, column, use), names_of(X := as_table(X))
-    wrapper._position, wrapper._by_name = position_of(names, column, "offset"), column_names(X) is not None
+    wrapper = OffsetRegressor(model, column, use)._locate(X)
     if fitted and (known := adapter_of(model).feature_names()) is not None:
-        _name_columns(wrapper, known, names)
+        _name_columns(wrapper, known, names_of(as_table(X)))
     return wrapper
 
 
