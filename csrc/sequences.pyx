@@ -1,6 +1,5 @@
 """Single passes over a sequence."""
 
-from libc.math cimport fabs
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport calloc, free
 
@@ -8,23 +7,33 @@ from matrix cimport view_doubles
 from vectorised cimport vectorised_void
 
 
-cdef vectorised_void count_within(const double* values, Py_ssize_t size, double limit, int64_t* out) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef int64_t count = 0
-    for i in range(size):
-        count += fabs(values[i]) <= limit
-    out[0] = count
+cdef enum:
+    LANES = 16
 
 
-def all_within(array, Py_ssize_t size, double limit):
-    """Whether no value is NaN, or larger in size than the limit."""
+cdef vectorised_void add_zeros(const double* values, Py_ssize_t size, double* total) noexcept nogil:
+    """A finite value times zero is zero, and any other is NaN. Even the oldest vectors can add those up."""
+    cdef double[LANES] zeros
+    cdef Py_ssize_t i, lane
+    for lane in range(LANES):
+        zeros[lane] = 0
+    for i in range(size // LANES):
+        for lane in range(LANES):
+            zeros[lane] += values[i * LANES + lane] * 0.0
+    for i in range(size - size % LANES, size):
+        total[0] += values[i] * 0.0
+    for lane in range(LANES):
+        total[0] += zeros[lane]
+
+
+def all_finite(array, Py_ssize_t size):
     if size == 0:
         return True
     cdef const double* values = view_doubles(array, size)
-    cdef int64_t count
+    cdef double total = 0
     with nogil:
-        count_within(values, size, limit, &count)
-    return count == size
+        add_zeros(values, size, &total)
+    return total == 0
 
 
 def bet_on_change(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskbound._kernels.sequences import all_finite, any_nan
+from riskbound._kernels.sequences import all_finite
 from riskbound._tables.labels import as_codes
 from riskbound._tables.vectors import as_array, is_missing, require_aligned, require_length
 from riskbound._types import Flags, Floats, Indices
@@ -124,7 +124,7 @@ def as_intervals(values: ArrayLike, length: int | None = None) -> Floats:
             f"intervals has shape {intervals.shape}. Give a lower and an upper end for each row."
         )
     require_length(intervals, "intervals", length)
-    if any_nan(intervals):
+    if not all_finite(intervals):
         refuse(np.isnan(intervals), "intervals", "missing (NaN)", "Write an open side as -inf or inf.")
     return intervals
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from riskbound._kernels.sequences import all_finite, any_nan, bet_on_change
+from riskbound._kernels.sequences import all_finite, bet_on_change
 from riskbound._tables.labels import as_codes
 
 
@@ -9,7 +9,6 @@ from riskbound._tables.labels import as_codes
 def test_all_finite_sees_every_place(bad):
     assert all_finite(np.full(19, 1e308))
     assert all_finite(np.empty(0))
-    assert any_nan(np.append(np.ones(18), bad)) == np.isnan(bad)
     assert not any(all_finite(np.where(np.arange(19) == place, bad, 1.0)) for place in range(19))
 
 

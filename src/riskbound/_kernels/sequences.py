@@ -1,23 +1,14 @@
 """Single passes over a sequence."""
 
-import math
-import sys
-
 import numpy as np
 
 from riskbound._kernels import _sequences
 from riskbound._types import Flags, Floats, Indices
 
-_LARGEST = sys.float_info.max
-
 
 def all_finite(values: Floats) -> bool:
     """As `np.isfinite(values).all()`, in a fraction of its fixed cost and with no temporary."""
-    return _sequences.all_within(values.ravel("K"), values.size, _LARGEST)
-
-
-def any_nan(values: Floats) -> bool:
-    return not _sequences.all_within(values.ravel("K"), values.size, math.inf)
+    return _sequences.all_finite(values.ravel("K"), values.size)
 
 
 def number_distinct(keys: np.ndarray) -> tuple[Indices, Indices]:
