@@ -9,6 +9,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
@@ -27,7 +28,7 @@ extensions = [
     Extension(
         f"riskbound._kernels._{source.stem}",
         [source.as_posix()],
-        include_dirs=["csrc"],
+        include_dirs=["csrc", numpy.get_include()],
         depends=[header.as_posix() for header in sorted(Path("csrc").glob("*.h"))],
         define_macros=[("Py_LIMITED_API", "0x030B0000")] if STABLE_ABI else [],
         py_limited_api=STABLE_ABI,

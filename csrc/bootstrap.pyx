@@ -4,9 +4,12 @@
 """
 
 cimport cython
-from driver cimport drive
+from driver cimport drive, range_kernel
 from libc.math cimport INFINITY, NAN
-from libc.stdlib cimport free, malloc
+from libc.stdlib cimport free, malloc, qsort
+from libc.string cimport memcpy
+from matrix cimport Matrix, view_doubles
+from routine cimport Routine, offer, row_by_row
 from selection cimport Items, allocate_items, select_many
 
 
@@ -33,92 +36,97 @@ cdef inline double variance_of(const double* values, Py_ssize_t size, double mea
     return (even + odd) / size
 
 
-@cython.final
-cdef class Job:
-    cdef const double[:, ::1] predictions
-    cdef const unsigned char[:, ::1] absent
-    cdef const double[::1] counts
-    cdef const double[::1] residuals
-    cdef double[:, ::1] out
-    cdef double tail
-    cdef bint masked
+cdef struct Job:
+    const double* predictions
+    const unsigned char* absent  # or NULL
+    const double* operands  # each training row's count of members, or the residuals
+    Py_ssize_t members, size, absent_width  # size counts the operands
+    double tail
+    double* out
+    Py_ssize_t variances  # how far they lie from the means
 
-    cdef int moments(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        cdef Py_ssize_t row, member, size, members = self.predictions.shape[1]
-        cdef const double* values
-        cdef double* kept = <double*>malloc(members * sizeof(double))
-        if kept == NULL:
-            return 1
-        for row in range(start, stop):
-            values, size = &self.predictions[row, 0], members
-            if self.masked:
-                size = 0
-                for member in range(members):
-                    kept[size] = values[member]
-                    size += (self.absent[row, member >> 3] >> (member & 7)) & 1
-                values = kept
-            self.out[0, row] = mean_of(values, size) if size else NAN
-            self.out[1, row] = variance_of(values, size, self.out[0, row]) if size else NAN
-        free(kept)
-        return 0
 
-    cdef int out_of_bag_means(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        """Tabulate the 256 sums of each eight members; a training row then costs one look-up a byte."""
-        cdef Py_ssize_t row, byte, bit, subset, i
-        cdef Py_ssize_t members = self.predictions.shape[1]
-        cdef Py_ssize_t size = self.absent.shape[0], width = self.absent.shape[1]
-        cdef const unsigned char* absent = &self.absent[0, 0]
-        cdef const double* counts = &self.counts[0]
-        cdef double* out
-        cdef double base, value, total
-        cdef double* sums = <double*>malloc(256 * width * sizeof(double))
-        if sums == NULL:
-            return 1
-        for row in range(start, stop):
-            base, out = self.predictions[row, 0], &self.out[row, 0]
-            for byte in range(width):
-                sums[256 * byte] = 0
-                for bit in range(8):
-                    value = self.predictions[row, 8 * byte + bit] - base if 8 * byte + bit < members else 0
-                    for subset in range(256 * byte, 256 * byte + (1 << bit)):
-                        sums[subset + (1 << bit)] = sums[subset] + value
-            for i in range(size):
-                total = 0
-                for byte in range(width):
-                    total += sums[256 * byte + absent[i * width + byte]]
-                out[i] = total
-            for i in range(size):
-                out[i] = base + out[i] / counts[i]
-        free(sums)
-        return 0
+cdef int find_moments(void* shared, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef const Job* job = <const Job*>shared
+    cdef Py_ssize_t row, member, size, members = job.members
+    cdef const double* values
+    cdef double* kept = <double*>malloc(members * sizeof(double))
+    if kept == NULL:
+        return 1
+    for row in range(start, stop):
+        values, size = job.predictions + row * members, members
+        if job.absent != NULL:
+            size = 0
+            for member in range(members):
+                kept[size] = values[member]
+                size += (job.absent[row * job.absent_width + (member >> 3)] >> (member & 7)) & 1
+            values = kept
+        job.out[row] = mean_of(values, size) if size else NAN
+        job.out[job.variances + row] = variance_of(values, size, job.out[row]) if size else NAN
+    free(kept)
+    return 0
 
-    cdef int doubt_widths(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        cdef Py_ssize_t row, i, members = self.predictions.shape[1], size = self.residuals.shape[0]
-        cdef Items items, spare
-        cdef double mean
-        cdef double* block = allocate_items(members * size, False, &items, &spare)
-        cdef double* centred = <double*>malloc((2 * members + size) * sizeof(double))
-        if block == NULL or centred == NULL:
-            free(block)
-            free(centred)
-            return 1
-        # The upper quantile is the lower quantile of the mirrored set.
-        cdef double* mirrored = centred + members
-        cdef double* mirrored_residuals = mirrored + members
+
+cdef int find_out_of_bag_means(void* shared, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    """Tabulate the 256 sums of each eight members; a training row then costs one look-up a byte."""
+    cdef const Job* job = <const Job*>shared
+    cdef Py_ssize_t row, byte, bit, subset, i, members = job.members, size = job.size, width = job.absent_width
+    cdef const unsigned char* absent = job.absent
+    cdef const double* counts = job.operands
+    cdef const double* predictions
+    cdef double* out
+    cdef double value, total
+    cdef double* sums = <double*>malloc(256 * width * sizeof(double))
+    if sums == NULL:
+        return 1
+    for row in range(start, stop):
+        predictions, out = job.predictions + row * members, job.out + row * size
+        for byte in range(width):
+            sums[256 * byte] = 0
+            for bit in range(8):
+                value = predictions[8 * byte + bit] - predictions[0] if 8 * byte + bit < members else 0
+                for subset in range(256 * byte, 256 * byte + (1 << bit)):
+                    sums[subset + (1 << bit)] = sums[subset] + value
         for i in range(size):
-            mirrored_residuals[i] = -self.residuals[size - 1 - i]
-        for row in range(start, stop):
-            mean = mean_of(&self.predictions[row, 0], members)
-            for i in range(members):
-                centred[i] = self.predictions[row, i] - mean
-                mirrored[members - 1 - i] = -centred[i]
-            self.out[0, row] = 0.0 - (
-                quantile_of_sums(mirrored, members, mirrored_residuals, size, self.tail, items, spare)
-                + quantile_of_sums(centred, members, &self.residuals[0], size, self.tail, items, spare)
-            )
+            total = 0
+            for byte in range(width):
+                total += sums[256 * byte + absent[i * width + byte]]
+            out[i] = total
+        value = predictions[0]
+        for i in range(size):
+            out[i] = value + out[i] / counts[i]
+    free(sums)
+    return 0
+
+
+cdef int find_doubt_widths(void* shared, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef const Job* job = <const Job*>shared
+    cdef Py_ssize_t row, i, members = job.members, size = job.size
+    cdef Items items, spare
+    cdef double mean
+    cdef double* block = allocate_items(members * size, False, &items, &spare)
+    cdef double* centred = <double*>malloc((2 * members + size) * sizeof(double))
+    if block == NULL or centred == NULL:
         free(block)
         free(centred)
-        return 0
+        return 1
+    # The upper quantile is the lower quantile of the mirrored set.
+    cdef double* mirrored = centred + members
+    cdef double* mirrored_residuals = mirrored + members
+    for i in range(size):
+        mirrored_residuals[i] = -job.operands[size - 1 - i]
+    for row in range(start, stop):
+        mean = mean_of(job.predictions + row * members, members)
+        for i in range(members):
+            centred[i] = job.predictions[row * members + i] - mean
+            mirrored[members - 1 - i] = -centred[i]
+        job.out[row] = 0.0 - (
+            quantile_of_sums(mirrored, members, mirrored_residuals, size, job.tail, items, spare)
+            + quantile_of_sums(centred, members, job.operands, size, job.tail, items, spare)
+        )
+    free(block)
+    free(centred)
+    return 0
 
 
 cdef inline double quantile_of_sums(
@@ -151,42 +159,68 @@ cdef inline double quantile_of_sums(
     return found[1] + (position - rank) * (found[0] - found[1])
 
 
-cdef int run_moments(void* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    return (<Job>job).moments(start, stop)
+cpdef enum Kind:
+    MOMENTS  # the means and then the variances; with `absent`, over each row's own out-of-bag members
+    OUT_OF_BAG_MEANS  # for each training row i, the mean of the `operands[i]` members that did not see it
+    DOUBT_WIDTHS  # the central width of each row's doubt set. The operands, and the rows given to `run`, must ascend.
 
 
-cdef int run_out_of_bag_means(void* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    return (<Job>job).out_of_bag_means(start, stop)
+cdef int ascending(const void* first, const void* second) noexcept nogil:
+    cdef double a = (<const double*>first)[0], b = (<const double*>second)[0]
+    return (a > b) - (a < b)
 
 
-cdef int run_doubt_widths(void* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    return (<Job>job).doubt_widths(start, stop)
+@cython.final
+cdef class Aggregate:
+    cdef Job job
+    cdef range_kernel kernel
+    cdef Routine serial
+    cdef object kept
+
+    def __init__(self, Kind kind, Py_ssize_t members, absent=None, operands=None, double tail=0):
+        cdef const unsigned char[:, ::1] bits
+        self.kept, self.job.members, self.job.tail, self.job.variances = (absent, operands), members, tail, 1
+        if absent is not None and len(absent):
+            bits = absent
+            self.job.absent, self.job.absent_width = &bits[0, 0], bits.shape[1]
+        if operands is not None:
+            self.job.size, self.job.operands = len(operands), view_doubles(operands, len(operands))
+        self.serial = Routine(aggregate_each, <void*>self, members, 1, 1, 40.0 * members)
+        if kind == MOMENTS:
+            self.kernel, self.serial.outputs, self.serial.row_ns = find_moments, 2, 5.0 + members
+        elif kind == OUT_OF_BAG_MEANS:
+            self.kernel, self.serial.outputs = find_out_of_bag_means, self.job.size
+            self.serial.row_ns = (100 + self.job.size) * self.job.absent_width
+        else:
+            self.kernel = find_doubt_widths
+
+    @property
+    def routine(self):
+        return offer(&self.serial)
+
+    def run(self, predictions, out):
+        cdef Job job = self.job
+        cdef Py_ssize_t rows = len(predictions)
+        if rows:
+            job.predictions, job.variances = view_doubles(predictions, rows * job.members), rows
+            job.out = view_doubles(out, rows * self.serial.outputs)
+            drive(self.kernel, &job, rows, self.serial.row_ns)
 
 
-cdef Job prepare(predictions, out):
-    cdef Job job = Job.__new__(Job)
+cdef int aggregate_row(void* aggregate, const double* predictions, double* out) noexcept nogil:
+    cdef Job job = (<Aggregate>aggregate).job
     job.predictions, job.out = predictions, out
-    return job
+    if (<Aggregate>aggregate).kernel != find_doubt_widths:
+        return (<Aggregate>aggregate).kernel(&job, 0, 1)
+    cdef double* ordered = <double*>malloc(job.members * sizeof(double))
+    if ordered == NULL:
+        return 1
+    job.predictions = <double*>memcpy(ordered, predictions, job.members * sizeof(double))
+    qsort(ordered, job.members, sizeof(double), ascending)
+    cdef int failed = find_doubt_widths(&job, 0, 1)
+    free(ordered)
+    return failed
 
 
-def moments(predictions, absent, out):
-    """Mean and variance into out[0] and out[1]; with `absent`, over each row's out-of-bag members."""
-    cdef Job job = prepare(predictions, out)
-    job.masked = absent is not None
-    if job.masked:
-        job.absent = absent
-    drive(run_moments, <void*>job, job.predictions.shape[0], 5.0 + job.predictions.shape[1])
-
-
-def out_of_bag_means(predictions, absent, counts, out):
-    """out[row, i] is the mean of the `counts[i]` members that did not see training row i."""
-    cdef Job job = prepare(predictions, out)
-    job.absent, job.counts = absent, counts
-    drive(run_out_of_bag_means, <void*>job, job.out.shape[0], (100 + job.out.shape[1]) * job.absent.shape[1])
-
-
-def doubt_widths(predictions, residuals, double tail, out):
-    """Central width of each row's doubt set, into out[0]. Residuals and each row must ascend."""
-    cdef Job job = prepare(predictions, out)
-    job.residuals, job.tail = residuals, tail
-    drive(run_doubt_widths, <void*>job, job.predictions.shape[0], 40.0 * job.predictions.shape[1])
+cdef int aggregate_each(void* aggregate, const Matrix* X, double* out) noexcept nogil:
+    return row_by_row(aggregate_row, aggregate, X, out, (<Aggregate>aggregate).serial.outputs)

@@ -7,6 +7,7 @@ from libc.math cimport isfinite
 
 from driver cimport drive
 from matrix cimport Matrix, address, cell, view_matrix
+from routine cimport Routine, offer
 
 
 cdef enum:
@@ -135,29 +136,40 @@ cdef int multiply_range(void* shared, Py_ssize_t start, Py_ssize_t stop) noexcep
     return 0
 
 
+cdef int multiply_block(void* blank, const Matrix* X, double* out) noexcept nogil:
+    cdef Job job = (<const Job*>blank)[0]
+    job.X, job.out = X[0], out
+    return multiply_range(&job, 0, (X.rows + job.block_rows - 1) // job.block_rows)
+
+
 cdef object empty = np.empty
 
 
 cdef class Product:
-    cdef const double[:, ::1] weights
-    cdef const double[::1] intercepts
+    cdef Job blank
+    cdef Routine serial
+    cdef object kept
 
     def __init__(self, const double[:, ::1] weights, const double[::1] intercepts):
         if weights.shape[1] != intercepts.shape[0] or weights.size == 0:
             raise ValueError("A product needs weights, and an intercept for each of their columns.")
-        self.weights, self.intercepts = weights, intercepts
+        cdef Py_ssize_t width = weights.shape[0], members = weights.shape[1]
+        self.kept = weights, intercepts
+        self.blank.weights, self.blank.intercepts = &weights[0, 0], &intercepts[0]
+        self.blank.members, self.blank.all_finite = members, True
+        self.blank.block_rows = BLOCK_ROWS if members < MEMBERS_ABREAST else ROWS_ABREAST
+        self.serial = Routine(multiply_block, &self.blank, width, members, ROWS_ABREAST, 0.3 * members * (width + 2))
+
+    @property
+    def routine(self):
+        return offer(&self.serial)
 
     def predict(self, X):
         """The (rows, members) predictions, and whether the first member's are all finite."""
-        cdef Job job
-        job.X = view_matrix(X, self.weights.shape[0])
-        job.weights, job.intercepts = &self.weights[0, 0], &self.intercepts[0]
-        job.members, job.all_finite = self.intercepts.shape[0], True
-        job.block_rows = BLOCK_ROWS if job.members < MEMBERS_ABREAST else ROWS_ABREAST
+        cdef Job job = self.blank
+        job.X = view_matrix(X, self.serial.inputs)
         result = empty((job.X.rows, job.members))
         job.out = <double*>view_matrix(result, job.members).data
-        drive(
-            multiply_range, &job, (job.X.rows + job.block_rows - 1) // job.block_rows,
-            0.3 * job.block_rows * job.members * (job.X.columns + 2),
-        )
+        blocks = (job.X.rows + job.block_rows - 1) // job.block_rows
+        drive(multiply_range, &job, blocks, job.block_rows * self.serial.row_ns)
         return result, job.all_finite

@@ -1,5 +1,16 @@
+from enum import IntEnum
+
 from riskbound._types import Bits, Floats
 
-def moments(predictions: Floats, absent: Bits | None, out: Floats) -> None: ...
-def out_of_bag_means(predictions: Floats, absent: Bits, counts: Floats, out: Floats) -> None: ...
-def doubt_widths(predictions: Floats, residuals: Floats, tail: float, out: Floats) -> None: ...
+class Kind(IntEnum):
+    MOMENTS = 0
+    OUT_OF_BAG_MEANS = 1
+    DOUBT_WIDTHS = 2
+
+class Aggregate:
+    def __init__(
+        self, kind: Kind, members: int, absent: Bits | None = None, operands: Floats | None = None, tail: float = 0
+    ) -> None: ...
+    @property
+    def routine(self) -> object: ...
+    def run(self, predictions: Floats, out: Floats) -> None: ...
