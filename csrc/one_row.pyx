@@ -55,6 +55,13 @@ cdef class Reader:
         return self.convert(value)
 
 
+cdef bint has_float(values) except -1:
+    for value in values:
+        if PyFloat_Check(value):
+            return True
+    return False
+
+
 @cython.final
 cdef class RowScorer:
     """Each method gives None for a row that is incomplete or refused, which the caller then explains."""
@@ -64,8 +71,12 @@ cdef class RowScorer:
     cdef tuple readers, unread, columns, are_flags
     cdef dict blank
     cdef Py_ssize_t width
+    cdef bint needs_float  # whether a flat row of nothing but integers is left to the caller
 
-    def __init__(self, machine, tuple readers, tuple unread, Py_ssize_t width, tuple columns, tuple are_flags):
+    def __init__(
+        self, machine, tuple readers, tuple unread, Py_ssize_t width, tuple columns, tuple are_flags, bint needs_float
+    ):
+        self.needs_float = needs_float
         self.machine, self.routine = machine, accept(machine.routine)
         self.readers, self.unread, self.width = readers, unread, width
         self.columns, self.are_flags, self.blank = columns, are_flags, dict.fromkeys(columns)
@@ -88,7 +99,7 @@ cdef class RowScorer:
         if len(values) != self.width:
             return None
         if type(values) is not ndarray or values.dtype.char not in "fd":
-            return self.score(values, NULL)
+            return None if self.needs_float and not has_float(values) else self.score(values, NULL)
         PyObject_GetBuffer(values, &buffer, PyBUF_RECORDS_RO)
         try:
             return self.score(values, &buffer) if buffer.ndim == 1 and buffer.format[0] in b"fd" else None

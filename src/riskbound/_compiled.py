@@ -1,7 +1,10 @@
 """A calibrated model reduced to what scoring needs."""
 
+import json
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +13,20 @@ import numpy as np
 from riskbound._conformal.outputs import IntervalOutputs
 from riskbound._conformal.queries import IntervalQueries
 from riskbound._conformal.scorer import IntervalScorer
-from riskbound._format import file
+from riskbound._format.file import File, load, save
 from riskbound._format.parts import Part
+from riskbound._kernels.program import RowScorer
 from riskbound._kernels.threads import use_threads
 from riskbound._selective.gate import Gate
 from riskbound._stats.masses import warn_of_infinite
-from riskbound._tables.frames import frame_like
-from riskbound._tables.one_row import OneRow
+from riskbound._tables.frames import Name, frame_like, is_records
+from riskbound._tables.one_row import OneRow, table_of
+from riskbound._tables.row_scorer import record_scorer
 from riskbound._tables.rows import Chunk
 from riskbound._tables.schema import Schema
 from riskbound._types import Table
+
+_FLAT = frozenset({list, tuple, np.ndarray})
 
 
 class CompiledModel(IntervalQueries, Part):
@@ -53,6 +60,8 @@ class CompiledModel(IntervalQueries, Part):
     schema: Schema
     outputs: IntervalOutputs | Gate
     n_jobs: int | None = field(default=None, metadata={"stored": False})
+    notes: str | None = None
+    """The user's metadata, as JSON."""
 
     columns: tuple[str, ...] = field(init=False)
 
@@ -60,14 +69,18 @@ class CompiledModel(IntervalQueries, Part):
 
     def __post_init__(self) -> None:
         dtype = np.dtype(list(self.outputs.columns), align=True)
+        require(isinstance(self.metadata, dict), "its metadata is not an object")
         self._derive(columns=dtype.names, _dtype=dtype)
 
     @property
     def scoring_path(self) -> str:
-        """Whether the models run :term:`fused` or call their own ``predict`` ("native"), and why."""
-        return (
-            self.outputs.uncertainty if isinstance(self.outputs, Gate) else self.outputs.scorer
-        ).members.path
+        """Whether the models run :term:`fused`, "partly fused" or through their own ``predict`` ("native"), and why."""
+        return (self.outputs.uncertainty if isinstance(self.outputs, Gate) else self.outputs.scorer).path
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """A copy of the metadata in the file that the model was loaded from. It is empty if there was none."""
+        return json.loads(self.notes or "{}")
 
     @property
     def scorer(self) -> IntervalScorer:
@@ -82,13 +95,14 @@ class CompiledModel(IntervalQueries, Part):
 
         Parameters
         ----------
-        X : table of shape (n_rows, n_features)
+        X : table of shape (n_rows, n_features), or list of dicts
             The rows, with the columns that the model was fitted on.
 
         Returns
         -------
-        data frame or structured ndarray of length n_rows
-            The `columns`, in X's own kind of frame and with its index. Other input gives a structured array.
+        data frame, list of dicts or structured ndarray of length n_rows
+            The `columns`, in X's own kind of frame and with its index, or a dict for each of X's dicts. Other
+            input gives a structured array.
 
         Warns
         -----
@@ -107,6 +121,8 @@ class CompiledModel(IntervalQueries, Part):
         >>> model.compile().predict([[1.0, 0.0], [2.0, 0.0]])["upper"].round(1)
         array([4.7, 7.7])
         """
+        if self.schema.names is not None and is_records(X):
+            return self._predict_records(X)
         rows, outputs = self.schema.match(X), self.outputs
         records = None if rows.labelled else np.empty(rows.size, self._dtype)
         with use_threads(self.n_jobs):
@@ -148,29 +164,28 @@ class CompiledModel(IntervalQueries, Part):
         >>> round(model.compile().predict_one([1.0, 0.0])["prediction"], 1)
         3.0
         """
-        one = OneRow.of(row, self.schema)
-        if self.n_jobs is None:  # entering the block would add a tenth to the time
-            results = self.outputs.score(one)
-        else:
-            with use_threads(self.n_jobs):
-                results = self.outputs.score(one)
-        named = dict(zip(self.columns, map(np.ndarray.item, results), strict=False))
-        if named.get("upper") == math.inf:
-            self._warn_of_infinite_intervals()
-        return named
+        results = None
+        if type(row) is dict and (scorer := self._named_scorer):
+            results = scorer.of_dict(row)
+        elif type(row) in _FLAT and (scorer := self._flat_scorer):
+            results = scorer.of_values(row)
+        return results or self._predict_unusual(row)
 
-    def save(self, path: str | Path) -> None:
-        """Write the model to one file, atomically and without pickle.
+    def save(self, file: File, *, metadata: Mapping[str, Any] | None = None) -> None:
+        """Write the model to one file, without pickle.
 
         Parameters
         ----------
-        path : str or pathlib.Path
-            The file to write.
+        file : str, pathlib.Path or binary file object
+            Where to write. A path is replaced atomically, and a file object is left open.
+        metadata : dict, optional
+            Your own notes, such as a version or an approval, which `load` gives back as `metadata`. They must
+            be JSON. By default, a model that was loaded keeps those that it has.
 
         Raises
         ------
         ValueError
-            If the model holds something that a file cannot: a model that is not fused, pipeline steps, or a
+            If the model holds something that a file cannot: a model or step that is not fused, or a
             function of yours. The message names it. Use ``joblib.dump`` for such a model.
 
         Examples
@@ -189,18 +204,18 @@ class CompiledModel(IntervalQueries, Part):
         >>> np.array_equal(loaded.predict_interval(X), model.predict_interval(X))
         True
         """
-        file.save(self, path)
+        save(self if metadata is None else replace(self, notes=_as_json(metadata)), file)
 
     @classmethod
-    def load(cls, path: str | Path) -> "CompiledModel":
+    def load(cls, file: File) -> "CompiledModel":
         """Read a model that `save` wrote.
 
         Loading runs no code from the file, and does not need the library that trained the model.
 
         Parameters
         ----------
-        path : str or pathlib.Path
-            The file to read.
+        file : str, pathlib.Path or binary file object
+            Where to read. A file object is read to its end.
 
         Returns
         -------
@@ -212,7 +227,51 @@ class CompiledModel(IntervalQueries, Part):
         ValueError
             If the file is damaged, holds something else, or needs a newer riskbound.
         """
-        return file.load(path, cls, cls._score_no_rows)
+        return load(file, cls, cls._score_no_rows)
+
+    @cached_property
+    def _named_scorer(self) -> RowScorer | None:
+        if self.schema.names is None:
+            return None
+        return record_scorer(self.outputs.score, self.outputs.columns, self.schema, True)
+
+    @cached_property
+    def _flat_scorer(self) -> RowScorer | None:
+        if self.schema.names is not None and not self.schema.positional:
+            return self._named_scorer
+        return record_scorer(self.outputs.score, self.outputs.columns, self.schema, False)
+
+    def _predict_records(self, records: Sequence[Mapping[Name, Any]]) -> list[dict[str, Any]]:
+        results: list[Any] = []
+        try:
+            for record in records:
+                results.append(
+                    self.predict_one(record) if self._named_scorer else OneRow.of(record, self.schema).values
+                )
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"In record {len(results)}: {error}") from error
+        if self._named_scorer or not results:
+            return results
+        with use_threads(self.n_jobs):
+            columns = Chunk(table_of(results, self.schema, True)).stream(
+                self.outputs.chunk_rows, self.outputs.score
+            )
+        if "upper" in self.columns and columns[2].max() == math.inf:
+            self._warn_of_infinite_intervals(stacklevel=4)
+        rows = zip(*(column.tolist() for column in columns), strict=True)
+        return [dict(zip(self.columns, row, strict=True)) for row in rows]
+
+    def _predict_unusual(self, row: Any) -> dict[str, Any]:
+        """For other kinds of row, for models that run some Python, and for rows that raise or warn."""
+        one = OneRow.of(row, self.schema)
+        scorer = self._named_scorer if one.labelled else self._flat_scorer
+        if scorer and (results := scorer.of_values(one.values)):
+            return results
+        with use_threads(self.n_jobs):
+            results = dict(zip(self.columns, map(np.ndarray.item, self.outputs.score(one)), strict=True))
+        if results.get("upper") == math.inf:
+            self._warn_of_infinite_intervals(stacklevel=4)
+        return results
 
     def _scorer_and_rows(self, X: Table) -> tuple[IntervalScorer, Chunk]:
         return self.scorer, self.schema.match(X)
@@ -221,9 +280,26 @@ class CompiledModel(IntervalQueries, Part):
         """An empty table passes through every part, and fails wherever two of them disagree about the columns."""
         self.predict(np.empty((0, self.schema.width or 0)))
 
-    def _warn_of_infinite_intervals(self) -> None:
+    def _warn_of_infinite_intervals(self, stacklevel: int = 3) -> None:
         assert isinstance(self.outputs, IntervalOutputs)
-        warn_of_infinite(self.scorer.explain_infinite(self.outputs.confidence_level), stacklevel=3)
+        warn_of_infinite(self.scorer.explain_infinite(self.outputs.confidence_level), stacklevel)
 
     def __repr__(self) -> str:
         return f"CompiledModel(columns={self.columns}, scoring_path={self.scoring_path!r})"
+
+
+def _as_json(metadata: Mapping[str, Any]) -> str:
+    try:
+        if not isinstance(metadata, Mapping):
+            raise TypeError(f"it is a {type(metadata).__name__}")
+        return json.dumps(dict(metadata), allow_nan=False, default=_plain)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"metadata cannot be stored as JSON: {error}. Give a dict of text, finite numbers, lists and dicts."
+        ) from error
+
+
+def _plain(value: Any) -> Any:
+    if not isinstance(value, np.number | np.bool_ | np.ndarray):
+        raise TypeError(f"it holds a {type(value).__name__}")
+    return value.tolist()

@@ -400,8 +400,9 @@ def test_wrappers_run_their_own_steps_around_a_fused_model(final):
     steps = make_column_transformer((OneHotEncoder(), ["grade"]), (StandardScaler(), ["size", "rooms"]))
     estimator = TransformedTargetRegressor(make_pipeline(steps, final), func=np.arcsinh, inverse_func=np.sinh)
     models = resampled(estimator, X, y)
-    members = fused([FrozenEstimator(model) for model in models], X)
-    assert "Pipeline" in members.path
+    members = fuse([FrozenEstimator(model) for model in models], X)
+    assert members.path.startswith("partly fused: Pipeline")
+    assert members.path.endswith("TransformedTargetRegressor's own inverse")
     assert_agrees(pickle.loads(pickle.dumps(members)), models, X)
     assert_array_equal(members(OneRow.of(X.iloc[3].tolist(), Schema.of(X))), members.predict(X)[3:4])
 

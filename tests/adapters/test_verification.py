@@ -12,7 +12,7 @@ from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBRegressor
 
-from riskbound._adapters import reading, sklearn, sklearn_trees, xgboost_trees
+from riskbound._adapters import reading, sklearn_parameters, sklearn_trees, xgboost_trees
 from riskbound._adapters.fuse import fuse
 from riskbound._adapters.reading import Unexpected
 from riskbound._adapters.verification import REAL_ROWS, verify
@@ -139,7 +139,8 @@ def test_what_is_new_in_lightgbm(table, monkeypatch):
 
 def test_what_is_new_in_scikit_learn(table, monkeypatch):
     X, y = table[0][["a", "b"]], table[1]
-    monkeypatch.setattr(sklearn, "_KNOWN_PARAMETERS", sklearn._KNOWN_PARAMETERS.replace("positive", ""))
+    monkeypatch.setattr(sklearn_parameters, "_KNOWN", sklearn_parameters._KNOWN.replace("positive", ""))
+    monkeypatch.setattr(sklearn_parameters, "_added_to", sklearn_parameters._added_to.__wrapped__)
     assert fuse([Ridge().fit(X, y)], X).path.startswith("fused")
     assert_falls_back(Ridge(positive=True).fit(X, y), X, "parameter 'positive'")
     monkeypatch.setattr(sklearn_trees, "_NODE_FIELDS", sklearn_trees._NODE_FIELDS[:-1])

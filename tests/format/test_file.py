@@ -28,8 +28,8 @@ def test_a_version_1_monitor_resumes():
     assert [monitor.n, monitor.misses, monitor.alarm_at] == EXPECTED["monitor"]
 
 
-def test_the_version_1_files_hold_every_kind_of_part():
-    descriptions = [split_file(path.read_bytes())[0] for path in VERSION_1.glob("*.riskbound")]
+def test_the_stored_files_hold_every_kind_of_part():
+    descriptions = [split_file(path.read_bytes())[0] for path in VERSION_1.parent.glob("*/*.riskbound")]
     assert {node["part"] for node in nodes(descriptions) if "part" in node} == set(PARTS)
 
 

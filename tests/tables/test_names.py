@@ -14,7 +14,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import Normalizer, OneHotEncoder
 from sklearn.svm import LinearSVR
 
 import riskbound as rb
@@ -187,7 +187,7 @@ def test_a_date_column_that_arrives_as_text_is_refused(library):
 )
 def test_one_row_may_outgrow_a_training_columns_type(library, dtype, value):
     table = library(X.assign(c=(X["c"] > 0).astype(dtype)))
-    pipeline = make_pipeline(make_column_transformer(("passthrough", ["a", "c"])), Ridge())
+    pipeline = make_pipeline(make_column_transformer((Normalizer(), ["a", "c"])), Ridge())  # it is not fused
     compiled = rb.ConformalRegressor(pipeline).fit(table, LABELS).compile()
     expected = compiled.predict(library(pd.DataFrame({"a": [1.0], "b": [2.0], "c": [float(value)]})))
     assert compiled.predict_one({"a": 1.0, "b": 2.0, "c": value})["prediction"] == expected["prediction"][0]

@@ -5,13 +5,14 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from riskbound._adapters.lowering import predictions
 from riskbound._adapters.reading import Unfusable
 from riskbound._adapters.traces import LinearTrace, Trace
 from riskbound._kernels.trees import LinkName
@@ -19,11 +20,19 @@ from riskbound._models.base import Members
 from riskbound._models.forest import ForestMembers
 from riskbound._models.linear import LinearMembers
 from riskbound._models.links import Link
+from riskbound._adapters.stage import Stage
+from riskbound._adapters.traces import Trace
+from riskbound._adapters.verification import verify
+from riskbound._models.base import Members
+from riskbound._models.forest import ForestMembers
+from riskbound._models.linear import LinearMembers
+from riskbound._programs.symbolic import Symbolic
 from riskbound._types import Floats, LibraryModel, Table
 
 Settings: TypeAlias = dict[str, Any]
 """Arguments for `set_params` or `fit`."""
-Fuser: TypeAlias = Callable[[LibraryModel, Table], Members]
+Fuser: TypeAlias = Callable[[Callable[[Any], LibraryModel], Table], Members]
+"""Fuses the model that a function finds inside each member's adapter, for these rows."""
 
 _CONSTRAINTS = re.compile("monoton|interaction|positive|class_weight|reg_sqrt|ignored_features")
 
@@ -148,9 +157,42 @@ class Adapter:
     def complete_copy(self, duplicate: LibraryModel) -> None:
         """Give a deep copy whatever the library leaves out of it."""
 
-    def fuse_around(self, fuse: Fuser, rows: Table) -> Members | None:
-        """A wrapper with the model inside it fused, or None if this is no wrapper."""
-        return None
+    def unwrapped(self) -> "Adapter":
+        """The model that gives the predictions, where this one only hands them on."""
+        return self
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether the model is fused by `read`. Otherwise it becomes a program, by `lower`."""
+        return True
+
+    def lower(self, stage: Stage) -> Symbolic:
+        """The fitted model's predictions for symbolic rows, in the shape (rows,)."""
+        return predictions(self.flat_form(stage), stage)
+
+    def flat_form(self, stage: Stage) -> ForestMembers | LinearMembers:
+        """Read and verified on the stage's sample."""
+        members = self.read([self.model], stage.sample)
+        stage.inputs.allow_for(verify(members, [self.predictor.predict], stage.sample))
+        return members
+
+    def lower_inner(self, model: LibraryModel, stage: Stage) -> Symbolic:
+        return self.adapter_of(model).unwrapped().require_exact().lower(stage)
+
+    def require_exact(self) -> Self:
+        if not self.exact:
+            replaced = "predict" in getattr(self.model, "__dict__", ())
+            raise Unfusable("the model's predict has been replaced") if replaced else self.no_reader()
+        return self
+
+    @property
+    def outermost_step(self) -> object:
+        """What `fuse_partly` would run as it is. Members that have the very same one run it once."""
+        return self.model
+
+    def fuse_partly(self, fuse: Fuser, rows: Table, limit: Unfusable) -> Members:
+        """For a model that could not be lowered: the fused model inside it, with the rest running as it is."""
+        raise limit
 
     def read(self, models: Sequence[LibraryModel], rows: Table) -> ForestMembers | LinearMembers:
         """The flat form of fitted models that are all exactly of this kind."""

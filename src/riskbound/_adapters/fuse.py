@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, cast
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logit
@@ -12,11 +14,16 @@ from riskbound._adapters.reading import Unexpected, Unfusable, Unlike
 from riskbound._adapters.registry import adapter_of
 from riskbound._adapters.sklearn_steps import after_the_same_steps
 from riskbound._adapters.verification import REAL_ROWS, verify
+from riskbound._adapters.stage import Inputs
+from riskbound._adapters.verification import some_rows, varied_rows, verify, verify_program
+from riskbound._kernels.program import Program
 from riskbound._models.base import Members, NativeMembers
 from riskbound._models.composite import SideBySide
-from riskbound._tables.frames import as_table, count_rows, evenly_spaced, take_rows
+from riskbound._models.program import ProgramMembers
+from riskbound._tables.frames import as_table
 from riskbound._types import LibraryModel, Table
 
+_PROGRAM_MEMBERS = 256  # in one program, whose graph is held in Python while it is built
 _CERTAINTY = 1e-3  # forests and neighbours give probabilities of exactly 0 and 1, which they cannot know
 
 
@@ -48,7 +55,7 @@ def _or_native(
     X = as_table(X)
     try:
         with np.errstate(all="ignore"):  # the check makes up rows, which may overflow a link
-            return attempt(models, take_rows(X, evenly_spaced(count_rows(X), REAL_ROWS)))
+            return attempt(models, X)
     except Unfusable as limit:
         return NativeMembers(tuple(own), str(limit))
     except Unexpected as finding:
@@ -65,32 +72,48 @@ def _or_native(
     return NativeMembers(tuple(own), reason)
 
 
-def _fuse(models: Sequence[LibraryModel], rows: Table) -> Members:
-    adapter = _exact_adapter(models)
-    if len(models) == 1 and (wrapped := adapter.fuse_around(lambda inner, X: _fuse([inner], X), rows)):
-        return wrapped
-    if len(models) > 1 and (last_steps := after_the_same_steps(models)):
-        return cast("Members", adapter.fuse_around(lambda _, X: _fuse(last_steps, X), rows))
+def _fuse(models: Sequence[LibraryModel], X: Table) -> Members:
+    adapters = [adapter_of(model).unwrapped().require_exact() for model in models]
+    if not all(adapter.is_flat for adapter in adapters):
+        return _fuse_whole(adapters, varied_rows(X))
+    models, rows = [adapter.model for adapter in adapters], some_rows(X)
     try:
-        if len(models) > 1 and (len(set(map(type, models))) > 1 or adapter.final_step() is not adapter):
+        if len(set(map(type, models))) > 1:
             raise Unlike
-        members = adapter.read(models, rows)
+        members = adapters[0].read(models, rows)
     except Unlike:
         return SideBySide(tuple(_fuse([model], rows) for model in models))
-    verify(members, [adapter_of(model).predictor.predict for model in models], rows)
+    verify(members, [adapter.predictor.predict for adapter in adapters], rows)
     return members
 
 
-def _fuse_logits(classifiers: Sequence[LibraryModel], rows: Table) -> Members:
-    members = _exact_adapter(classifiers).read_log_odds(classifiers)
-    verify(members, [classifier.decision_function for classifier in classifiers], rows)
+def _fuse_whole(adapters: Sequence[Adapter], rows: Table) -> Members:
+    """Models with steps or members of their own."""
+    if len(adapters) > _PROGRAM_MEMBERS:
+        starts = range(0, len(adapters), _PROGRAM_MEMBERS)
+        return SideBySide(tuple(_fuse_whole(adapters[at : at + _PROGRAM_MEMBERS], rows) for at in starts))
+    try:
+        inputs = Inputs(rows)
+        stage = inputs.stage()
+        program = Program.of(np.column_stack([adapter.lower(stage) for adapter in adapters]))  # type: ignore[arg-type]
+        members = ProgramMembers(inputs.cells(), program, _origin(adapters, inputs.origins))
+        predictors = [adapter.predictor.predict for adapter in adapters]
+        verify_program(members, predictors, rows, inputs.rounding, inputs.has_products)
+    except Unfusable as limit:
+        if len({id(adapter.outermost_step) for adapter in adapters}) > 1:
+            return SideBySide(tuple(_fuse([adapter.model], rows) for adapter in adapters))
+        return adapters[0].fuse_partly(lambda inside, X: _fuse([inside(each) for each in adapters], X), rows, limit)
     return members
 
 
-def _exact_adapter(models: Sequence[LibraryModel]) -> Adapter:
-    """The first model's, provided that every model predicts as its library does."""
-    for model in models:
-        if not (adapter := adapter_of(model)).exact:
-            replaced = "predict" in getattr(model, "__dict__", ())
-            raise Unfusable("the model's predict has been replaced") if replaced else adapter.no_reader()
-    return adapter_of(models[0])
+def _origin(adapters: Sequence[Adapter], inner: Iterable[str]) -> str:
+    outer = dict.fromkeys(type(adapter.model).__name__ for adapter in adapters)
+    inner = [name for name in inner if name not in outer]
+    return ", ".join(outer) + f" of {', '.join(inner)}" * bool(inner)
+
+
+def _fuse_logits(classifiers: Sequence[LibraryModel], X: Table) -> Members:
+    adapters = [adapter_of(classifier).require_exact() for classifier in classifiers]
+    members = adapters[0].read_log_odds(classifiers)
+    verify(members, [classifier.decision_function for classifier in classifiers], some_rows(X))
+    return members

@@ -6,12 +6,13 @@ from riskbound._adapters.catboost import CatBoost
 from riskbound._adapters.lightgbm import LightGBM, LightGBMBooster
 from riskbound._adapters.offset import Offset
 from riskbound._adapters.sklearn import ScikitLearn
+from riskbound._adapters.sklearn_ensembles import Combination
 from riskbound._adapters.sklearn_wrappers import Frozen, Pipeline, Search, TransformedTarget
 from riskbound._adapters.xgboost import XGBoost, XGBoostBooster
 from riskbound._types import LibraryModel
 
 ADAPTERS: tuple[type[Adapter], ...] = (
-    *(ScikitLearn, Pipeline, TransformedTarget, Search, Frozen),
+    *(ScikitLearn, Pipeline, TransformedTarget, Search, Frozen, Combination),
     *(XGBoost, XGBoostBooster),
     *(LightGBM, LightGBMBooster),
     CatBoost,

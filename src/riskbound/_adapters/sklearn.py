@@ -1,6 +1,5 @@
 """scikit-learn's own regressors, and the two classifiers whose log-odds estimate a shift."""
 
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -8,6 +7,12 @@ from riskbound._adapters.base import Adapter, Settings, weighted
 from riskbound._adapters.reading import Unfusable, join, require_known
 from riskbound._adapters.sklearn_histogram import read_histogram_boosting
 from riskbound._adapters.sklearn_linear import LINEAR_MODELS, has_log_link, read_linear
+from riskbound._adapters.base import Adapter, Settings
+from riskbound._adapters.reading import Unfusable, join
+from riskbound._adapters.sklearn_histogram import read_histogram_boosting
+from riskbound._adapters.sklearn_linear import LINEAR_MODELS, read_linear
+from riskbound._adapters.sklearn_network import lower_network
+from riskbound._adapters.sklearn_parameters import require_known_parameters
 from riskbound._adapters.sklearn_traces import (
     STORED_ROWS,
     TRACED_LINEAR_MODELS,
@@ -18,10 +23,12 @@ from riskbound._adapters.sklearn_traces import (
     stored_trace,
 )
 from riskbound._adapters.sklearn_trees import read_forests, read_gradient_boosting
+from riskbound._adapters.stage import Stage
 from riskbound._adapters.traces import Trace
 from riskbound._kernels.trees import LinkName
 from riskbound._models.forest import ForestMembers
 from riskbound._models.linear import LinearMembers
+from riskbound._programs.symbolic import Symbolic
 from riskbound._types import Floats, LibraryModel, Table
 
 _FORESTS = ("RandomForestRegressor", "ExtraTreesRegressor", "DecisionTreeRegressor", "ExtraTreeRegressor")
@@ -31,17 +38,6 @@ _MEAN_SEEKING = (
     *(*_FORESTS, _BOOSTING, _HISTOGRAM_BOOSTING),
     *(*_LEAST_SQUARES, "RidgeCV", "KNeighborsRegressor", "MLPRegressor"),
 )
-# The readers account for each of these parameters, or it has no bearing on `predict`.
-_KNOWN_PARAMETERS = """
-    alpha alpha_1 alpha_2 alpha_init alpha_per_target alphas average bootstrap categorical_features ccp_alpha
-    compute_score copy copy_X criterion cv early_stopping eps epsilon eta0 fit_intercept fit_path gcv_mode init
-    interaction_cst jitter l1_ratio l2_regularization lambda_1 lambda_2 lambda_init learning_rate link loss
-    max_bins max_depth max_features max_iter max_leaf_nodes max_n_alphas max_samples max_subpopulation
-    min_impurity_decrease min_samples_leaf min_samples_split min_weight_fraction_leaf monotonic_cst n_alphas
-    n_estimators n_iter_no_change n_jobs n_nonzero_coefs n_subsamples noise_variance oob_score penalty positive
-    power power_t precompute quantile random_state scoring selection shuffle solver solver_options splitter
-    store_cv_results subsample threshold_lambda tol validation_fraction verbose warm_start
-"""
 
 
 class ScikitLearn(Adapter):
@@ -59,7 +55,7 @@ class ScikitLearn(Adapter):
     def read(self, models: Sequence[LibraryModel], rows: Table) -> ForestMembers | LinearMembers:
         if self.kind not in (*LINEAR_MODELS, *_FORESTS, _BOOSTING, _HISTOGRAM_BOOSTING):
             raise self.no_reader()
-        self._require_known_parameters(models)
+        require_known_parameters(models)
         if self.kind in LINEAR_MODELS:
             return read_linear(models)
         if self.kind == _HISTOGRAM_BOOSTING:
@@ -67,6 +63,13 @@ class ScikitLearn(Adapter):
         if self.kind == _BOOSTING:
             return join((read_gradient_boosting(model, self._start(model)) for model in models), self.kind)
         return join(read_forests(models), self.kind)
+
+    @property
+    def is_flat(self) -> bool:
+        return self.kind != "MLPRegressor"
+
+    def lower(self, stage: Stage) -> Symbolic:
+        return super().lower(stage) if self.is_flat else lower_network(self.model, stage)
 
     def read_log_odds(self, classifiers: Sequence[LibraryModel]) -> ForestMembers | LinearMembers:
         if self.kind == "HistGradientBoostingClassifier":
@@ -131,15 +134,6 @@ class ScikitLearn(Adapter):
         if self.exact and self.kind == "KNeighborsRegressor":
             return None if callable(model.weights) or model.metric == "precomputed" else "neighbours"
         return None
-
-    def _require_known_parameters(self, models: Sequence[LibraryModel]) -> None:
-        """A newer release may add parameters. One that is left at its default changes nothing that is read."""
-        defaults = inspect.signature(type(self.model)).parameters
-        added = defaults.keys() - _KNOWN_PARAMETERS.split()
-        used = {
-            name for name in added for model in models if getattr(model, name) is not defaults[name].default
-        }
-        require_known(used, (), "parameter")
 
     def _start(self, model: LibraryModel) -> float:
         """The constant from which gradient boosting starts."""

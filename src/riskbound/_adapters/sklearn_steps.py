@@ -49,12 +49,6 @@ def treats_new_rows_alike(step: LibraryModel) -> bool:
     return step is None or kind is str or kind in _LEARN_LITTLE
 
 
-def after_the_same_steps(models: Sequence[LibraryModel]) -> list[LibraryModel] | None:
-    """The last step of each, if all are pipelines whose other steps are the very same objects."""
-    if any(type(model) is not Pipeline for model in models):
-        return None
-    heads = {tuple(id(step) for _, step in model.steps[:-1]) for model in models}
-    return [model.steps[-1][1] for model in models] if len(heads) == 1 else None
 
 
 def columns_shown(model: LibraryModel) -> Columns:

@@ -8,10 +8,13 @@ import numpy as np
 
 from riskbound._adapters.base import Adapter, Fuser, Settings
 from riskbound._adapters.reading import Unfusable
+from riskbound._adapters.sklearn_transformers import lower_inverse, lower_steps
+from riskbound._adapters.stage import Stage
 from riskbound._adapters.traces import Trace
 from riskbound._adapters.verification import on_real_rows, verify_inverse
 from riskbound._models.base import Members
 from riskbound._models.composite import AfterSteps, BeforeInverse, transformed
+from riskbound._programs.symbolic import Symbolic
 from riskbound._tables.frames import column_names
 from riskbound._types import Floats, LibraryModel, Table
 
@@ -28,6 +31,10 @@ class _Wrapper(Adapter):
     def reader(self) -> Adapter:
         """The estimator that is handed the user's table."""
         return self.inner
+
+    @property
+    def is_flat(self) -> bool:
+        return False
 
     def final_step(self) -> Adapter:
         return self.inner.final_step()
@@ -70,16 +77,25 @@ class Pipeline(_Wrapper):
     def _transformers(self) -> tuple[LibraryModel, ...]:
         return tuple(step for _, step in self.model.steps[:-1] if step not in (None, "passthrough"))
 
-    def fuse_around(self, fuse: Fuser, rows: Table) -> Members:
-        steps, inner = self._transformers, self.inner
-        if not steps:
-            return fuse(inner.model, rows)
+    def unwrapped(self) -> Adapter:
+        return self.inner.unwrapped() if self.exact and not self._transformers else self
+
+    def lower(self, stage: Stage) -> Symbolic:
+        stage, inner = lower_steps(self._transformers, stage), self.inner
+        _require_training_columns(inner, stage.sample)
+        return self.lower_inner(inner.model, stage)
+
+    @property
+    def outermost_step(self) -> object:
+        return self._transformers[0]
+
+    def fuse_partly(self, fuse: Fuser, rows: Table, limit: Unfusable) -> Members:
+        """The first step runs as it is, and the rest is tried again."""
+        steps = self._transformers[:1]
+        rest = slice(1 + next(at for at, (_, step) in enumerate(self.model.steps) if step is steps[0]), None)
         rows = on_real_rows(lambda X: transformed(X, steps), rows)
-        trained = inner.feature_names()
-        names = None if trained is None else column_names(rows)
-        if names is not None and tuple(map(inner.spell, names)) != trained:
-            raise Unfusable("the Pipeline's steps give other columns for other rows")
-        return AfterSteps(fuse(inner.model, rows), steps, names)
+        names = column_names(rows) if _require_training_columns(self.adapter_of(self.model[rest]), rows) else None
+        return AfterSteps(fuse(lambda pipeline: pipeline.model[rest], rows), steps, names, str(limit))
 
     def predict_validation(self, X: Table, parameter: str) -> np.ndarray:
         if parameter in (self.model.transform_input or ()):
@@ -115,15 +131,27 @@ class TransformedTarget(_Wrapper):
     def inner(self) -> Adapter:
         return self.adapter_of(getattr(self.model, "regressor_", self.model.regressor))
 
-    def fuse_around(self, fuse: Fuser, rows: Table) -> Members:
+    def lower(self, stage: Stage) -> Symbolic:
+        return lower_inverse(
+            self.model.transformer_, self.lower_inner(self.inner.model, stage)[:, np.newaxis]
+        )[:, 0]
+
+    def fuse_partly(self, fuse: Fuser, rows: Table, limit: Unfusable) -> Members:
         before = on_real_rows(self.inner.predictor.predict, rows)
-        members = BeforeInverse(fuse(self.inner.model, rows), self.model.transformer_, before.dtype.type)
+        members = BeforeInverse(fuse(lambda each: each.inner.model, rows), self.model.transformer_, before.dtype.type)
         verify_inverse(members, before, on_real_rows(self.model.predict, rows))
         return members
 
     def trace(self, X: Table, y: Floats) -> Trace | None:
-        """The transformer may write to its input."""
-        return super().trace(X, np.ravel(self.model.transformer_.transform(y[:, None].copy())))
+        """Rows with a label that cannot be transformed, such as 0 under a logarithm, are not the training rows."""
+        try:
+            with np.errstate(all="ignore"):
+                labels = np.ravel(
+                    self.model.transformer_.transform(y[:, None].copy())
+                )  # it may write to its input
+        except ValueError:
+            return None
+        return super().trace(X, labels) if np.isfinite(labels).all() else None
 
     def quantile_settings(self, level: float) -> Settings:
         return self._inner_quantile_settings("regressor", level)
@@ -137,6 +165,12 @@ class Search(_Wrapper):
     @property
     def inner(self) -> Adapter:
         return self.adapter_of(getattr(self.model, "best_estimator_", self.model.estimator))
+
+    def unwrapped(self) -> Adapter:
+        """Other libraries' searches subclass scikit-learn's, and mostly keep its `predict`."""
+        owner = next(kind for kind in type(self.model).__mro__ if "predict" in vars(kind))
+        inherits = owner.__name__ == self.kind and "predict" not in vars(self.model)
+        return self.inner.unwrapped() if inherits and hasattr(self.model, "best_estimator_") else self
 
 
 class Frozen(_Wrapper):
@@ -163,8 +197,16 @@ class Frozen(_Wrapper):
     def copy(self) -> LibraryModel:
         return self.inner.copy()
 
-    def fuse_around(self, fuse: Fuser, rows: Table) -> Members:
-        return fuse(self.inner.model, rows)
+    def unwrapped(self) -> Adapter:
+        return self.inner.unwrapped() if self.exact else self
 
     def holds_frozen_model(self) -> bool:
         return True
+
+
+def _require_training_columns(adapter: Adapter, rows: Table) -> bool:
+    """Whether the model and the rows both have names, which must then be the same."""
+    trained, names = adapter.feature_names(), column_names(rows)
+    if trained is not None and names is not None and tuple(map(adapter.spell, names)) != trained:
+        raise Unfusable("the Pipeline's steps give other columns for other rows")
+    return trained is not None and names is not None

@@ -1,21 +1,25 @@
 """Compares a flat form with the models that it was read from."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from riskbound._adapters.probes import probe_table
 from riskbound._adapters.reading import Unexpected, Unfusable
 from riskbound._kernels.trees import Trees
+from riskbound._models.base import Members
 from riskbound._models.composite import BeforeInverse
 from riskbound._models.forest import ForestMembers
 from riskbound._models.linear import LinearMembers
-from riskbound._tables.frames import copy_table, count_rows
+from riskbound._tables.frames import copy_table, count_columns, count_rows, evenly_spaced, take_rows
+from riskbound._tables.rows import Chunk
 from riskbound._tables.sparse import is_sparse
 from riskbound._transforms.encoding import Encoding
 from riskbound._types import Floats, Table
 
 REAL_ROWS = 64
+_MOST_SEARCHED, _MOST_VARIED = 20_000, 256
 
 Predictor = Callable[[Table], Table]
 
@@ -33,22 +37,79 @@ def on_real_rows(function: Predictor, rows: Table) -> Table:
         ) from error
 
 
-def verify(members: ForestMembers | LinearMembers, predictors: Sequence[Predictor], rows: Table) -> None:
-    """Raise unless each member agrees with its predictor, up to that predictor's rounding."""
+def some_rows(X: Table) -> Table:
+    return take_rows(X, evenly_spaced(count_rows(X), REAL_ROWS))
 
-    def own_predictions(table: Table) -> np.ndarray:
-        return np.stack([np.ravel(predict(table)) for predict in predictors], axis=1)
 
-    own = on_real_rows(own_predictions, rows)
+def varied_rows(X: Table) -> Table:
+    """Some rows, and others that show each column's labels, its kinds of missing value and its extremes."""
+    if is_sparse(X) or count_columns(X) is None:
+        return some_rows(X)
+    searched = evenly_spaced(count_rows(X), _MOST_SEARCHED)
+    gaps, others = [searched[:0]], [searched[:0]]
+    for column in Chunk(take_rows(X, searched)).columns():
+        if column.kind in ("number", "time"):
+            values = column.numbers().astype(np.float64)
+            missing = np.isnan(values)
+            others.append(np.where(missing, 0, [values, -values]).argmax(axis=1))
+        else:
+            places = column.factorize()[1]
+            missing = np.isin(
+                places, [-1, *(at for at, label in enumerate(column.factorize()[0]) if label is None)]
+            )
+            others.append(np.unique(places, return_index=True)[1][:REAL_ROWS])
+        gaps.append(rows := np.flatnonzero(missing)[:1])
+        if column.kind == "object" and len(rows):
+            is_none = [value is None for value in np.asarray(column.values, object)[missing]]
+            gaps.append(np.flatnonzero(missing)[np.unique(is_none, return_index=True)[1]])
+    chosen = np.unique(np.concatenate(others))
+    chosen = np.concatenate([*gaps, chosen[evenly_spaced(len(chosen), _MOST_VARIED)]])
+    return take_rows(X, np.union1d(searched[chosen], evenly_spaced(count_rows(X), REAL_ROWS)))
+
+
+def verify(members: ForestMembers | LinearMembers, predictors: Sequence[Predictor], rows: Table) -> float:
+    """Raise unless each member agrees with its predictor, up to that predictor's rounding.
+
+    Gives that rounding, as a share of the largest prediction.
+    """
+    own, fused = _real_predictions(predictors, rows), members.predict(rows)
+    if isinstance(members, LinearMembers):
+        tolerance = _product_rounding(members, rows, own)
+    else:
+        probes = probe_table(members, rows)
+        own, fused = (
+            np.vstack([own, _predictions(predictors, probes)]),
+            np.vstack([fused, members.predict(probes)]),
+        )
+        tolerance = _sum_rounding(members.trees, own)
+    _require_agreement(fused, own, tolerance)
+    real = slice(count_rows(rows))
+    share = tolerance[real].max() / (np.abs(own[real]).max() or 1)
+    return max(float(share), float(np.finfo(own.dtype).eps))
+
+
+def verify_program(
+    members: Members, predictors: Sequence[Predictor], rows: Table, rounding: float, has_products: bool
+) -> None:
+    """The models inside have been verified, and `rounding` is theirs. A link or an inverse may magnify it."""
+    own = _real_predictions(predictors, rows)
+    try:
+        _require_agreement(members.predict(rows), own, max(1e-9, 64 * rounding) * np.abs(own).max(axis=0))
+    except Unexpected:
+        if has_products:
+            raise Unfusable("its predictions depend on how the products of PCA are rounded") from None
+        raise
+
+
+def _predictions(predictors: Sequence[Predictor], rows: Table) -> np.ndarray:
+    return np.stack([np.ravel(predict(copy_table(rows))) for predict in predictors], axis=1)
+
+
+def _real_predictions(predictors: Sequence[Predictor], rows: Table) -> np.ndarray:
+    own = on_real_rows(partial(_predictions, predictors), rows)
     if len(own) != count_rows(rows):
         raise Unfusable("the model has several outputs")
-    if isinstance(members, LinearMembers):
-        _require_agreement(members.predict(rows), own, _product_rounding(members, rows, own))
-        return
-    probes = probe_table(members, rows)
-    own = np.vstack([own, own_predictions(probes)])
-    fused = np.vstack([members.predict(rows), members.predict(probes)])
-    _require_agreement(fused, own, _sum_rounding(members.trees, own))
+    return own
 
 
 def verify_inverse(members: BeforeInverse, before: np.ndarray, own: np.ndarray) -> None:

@@ -41,9 +41,8 @@ class Models:
         return self.folds or FoldModels(self.model)
 
     @property
-    def members(self) -> Members:
-        """The models that take most of the scoring time."""
-        return (self.of_held_out if self.quantile_pair is None else self.quantile_pair[0]).members
+    def path(self) -> str:
+        return path_of_models(self.model, self.folds, self.quantile_pair, self.scale)
 
     def predict(self, rows: Chunk) -> Floats:
         return self.model.predict_all(rows)
@@ -76,7 +75,7 @@ def build_scorer(
     }
 
     def mondrian(scores: Floats, of_lower_side: Floats | None = None) -> Mondrian:
-        def masses(label: Label | None, rows: Indices | slice) -> PointMasses:
+        def masses(label: Segment, rows: Indices | slice) -> PointMasses:
             columns: tuple[Any, ...] = of_lower_side, weights, held.folds, data.groups
             lower, own, folds, groups = (None if column is None else column[rows] for column in columns)
             own_factor = max(design_effect(scores[rows], groups), times[label])
@@ -108,7 +107,7 @@ def build_scorer(
 
 def _calibrating_rows(
     held: HeldOut, by: Locator | None, weights: Floats | None
-) -> dict[Label | None, Indices | slice]:
+) -> dict[Segment, Indices | slice]:
     """The rows whose scores count, for each value of `by` that has any with weight."""
     segments: dict[Any, Any] = {
         None: slice(None) if held.calibrating is None else np.flatnonzero(held.calibrating)
@@ -119,7 +118,7 @@ def _calibrating_rows(
             counts = held.calibrating
             segments = {label: rows[counts[rows]] for label, rows in segments.items() if counts[rows].any()}
     weighty = {
-        None if label is None else as_label(label): rows
+        as_segment(label): rows
         for label, rows in segments.items()
         if weights is None or weights[rows].any()
     }

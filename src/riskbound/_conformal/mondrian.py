@@ -10,22 +10,35 @@ from riskbound._format.parts import require
 from riskbound._stats.masses import CalibratedScores, PointMasses
 from riskbound._tables.frames import Name, names_of, position_of
 from riskbound._tables.labels import Label, LabelIndex, Segments, as_codes, rows_of
+from riskbound._tables.recorded import Cell, RecordedRow
 from riskbound._tables.rows import Rows
 from riskbound._types import Indices, Table
 
-By: TypeAlias = Name | Callable[[Table], Any]
+By: TypeAlias = Name | Sequence[Name] | Callable[[Table], Any]
 """As the user gives it."""
-Locator: TypeAlias = int | Callable[[Table], Any]
+Locator: TypeAlias = int | tuple[int, ...] | Callable[[Table], Any]
 """With a column's name replaced by its position, which also serves arrays and single rows."""
 
 
+def names_columns(by: Any) -> bool:
+    """Whether it is one column's name or position, or a list of distinct ones."""
+    names = by if isinstance(by, list | tuple) else [by]
+    return all(isinstance(name, str | int | np.integer) for name in names) and len(set(names)) == len(names) > 0
+
+
 def locate(by: By, X: Table) -> Locator:
-    return by if callable(by) else position_of(names_of(X), by, "by")
+    if callable(by):
+        return by
+    listed: Any = by if isinstance(by, list | tuple) else [by]
+    positions = tuple(position_of(names_of(X), name, "by") for name in listed)
+    return positions if len(positions) > 1 else positions[0]
 
 
 def labels_of(rows: Rows, by: Locator) -> tuple[list[Any], Indices]:
     """Labels, and each row's place among them."""
-    return as_codes(rows.ask(by, "by"), "by", rows.size) if callable(by) else rows.factorize(by)
+    if callable(by):
+        return segment_codes(rows.ask(by, "by"), "by", rows.size)
+    return combine(list(map(rows.factorize, by))) if isinstance(by, tuple) else rows.factorize(by)
 
 
 def segments_of(rows: Rows, by: Locator) -> Segments:
@@ -36,7 +49,7 @@ def segments_of(rows: Rows, by: Locator) -> Segments:
 
 
 class Mondrian(CalibratedScores):
-    labels: tuple[Label | None, ...]
+    labels: tuple[Segment, ...]
     masses: tuple[PointMasses, ...]
 
     _index: LabelIndex = field(init=False, repr=False)
@@ -54,5 +67,20 @@ class Mondrian(CalibratedScores):
 
     def find(self, rows: Rows, by: Locator) -> Indices:
         """Each row's place among the segments, or −1."""
+        if isinstance(rows, RecordedRow) and not callable(by):
+            return self._record(rows, by)
         labels, places = labels_of(rows, by)
         return self._index.find_all(labels)[places]
+
+    def _record(self, row: RecordedRow, by: int | tuple[int, ...]) -> Any:
+        """Each column in turn narrows down which labels the row's values can be the start of."""
+        labels: Any = self.labels if isinstance(by, tuple) else [(label,) for label in self.labels]
+        require(all(isinstance(label, tuple) for label in labels), "its segments do not fit by")
+        of_labels: Any = 0
+        found: Any = 0
+        for position, parts in zip(np.ravel(by).tolist(), zip(*labels, strict=True), strict=True):
+            index, size = LabelIndex(parts), len(parts) + 1
+            place = row.read([Cell(position, index.find, {part: float(index.find(part)) for part in parts})])[:, 0]
+            starts, of_labels = np.unique(of_labels * size + index.find_all(parts), return_inverse=True)
+            found = (found * size + place).place_among(starts) - 1
+        return found.look_up(of_labels, np.arange(len(labels)), -1)

@@ -10,6 +10,7 @@ import numpy as np
 from riskbound._conformal.mondrian import Locator, Mondrian
 from riskbound._error_model.scales import Scale
 from riskbound._format.parts import Part, require
+from riskbound._kernels.bootstrap import moments
 from riskbound._kernels.masses import Centres
 from riskbound._models.base import Members
 from riskbound._models.composite import MeanOf
@@ -63,7 +64,8 @@ class IntervalScorer(Part):
             self.scores.labels == self.residuals.labels and self.residuals.signed,
             "its residuals do not match",
         )
-        require(not isinstance(self.by, int) or self.by >= 0, "the position of by is negative")
+        positions = self.by if isinstance(self.by, tuple) else [self.by] if isinstance(self.by, int) else [0]
+        require(min(positions, default=-1) >= 0, "the position of by is negative")
         require(
             self.least_spread is None or 0 < self.least_spread < math.inf, "its least spread is impossible"
         )
@@ -73,6 +75,10 @@ class IntervalScorer(Part):
         """The models that take most of the scoring time."""
         folds = self.folds if self.quantile_pair is None else self.quantile_pair[0]
         return self._model if folds is None else folds.members
+
+    @property
+    def path(self) -> str:
+        return path_of_models(self._model, self.folds, self.quantile_pair, self.scale)
 
     @property
     def chunk_rows(self) -> int:
@@ -91,7 +97,7 @@ class IntervalScorer(Part):
             lower, upper = uncross(*(side.predict(rows) for side in self.quantile_pair))
             if for_residuals and self.least_spread is not None:
                 lower, spread = centre_and_spread(lower, upper, self.least_spread)
-                upper, scale = lower, spread.mean(axis=1)
+                upper, scale = lower, moments(spread)[0]
         weights = None if self.ratio is None else self.ratio(rows, prediction)
         segments = None if self.by is None else self.scores.find(rows, self.by)
         return Placed(rows, prediction, Centres(lower, upper, scale, weights, segments))
@@ -113,6 +119,13 @@ class IntervalScorer(Part):
         )
 
 
+def path_of_models(
+    model: Members, folds: FoldModels | None, pair: tuple[FoldModels, FoldModels] | None, scale: Scale | None
+) -> str:
+    groups = [each.members for each in (*(pair or ()), folds) if each]
+    return path_of(*groups, model, scale.model if isinstance(scale, ModelScale) else None)
+
+
 def uncross(first: Floats, second: Floats) -> tuple[Floats, Floats]:
     """Quantile models trained apart can cross. Ordering them is the same rule for every row, so it is valid."""
     return np.minimum(first, second), np.maximum(first, second)
@@ -126,6 +139,7 @@ def centre_and_spread(lower: Floats, upper: Floats, least_spread: float) -> tupl
 def close_if_empty(intervals: Floats) -> Floats:
     """A negative score can narrow a pair of quantiles past each other. A point in between covers no less."""
     lower, upper = intervals[:, 0], intervals[:, 1]
-    empty = lower > upper
-    lower[empty] = upper[empty] = (lower[empty] + upper[empty]) / 2
+    with np.errstate(invalid="ignore"):  # an infinite interval has no middle, and needs none
+        empty, middle = lower > upper, (lower + upper) / 2
+    lower[...], upper[...] = np.where(empty, middle, lower), np.where(empty, middle, upper)
     return intervals

@@ -32,7 +32,7 @@ class ErrorInputs(Part):
     def join(self, encoded: np.ndarray, prediction: Floats, *hints: Floats) -> Floats:
         """The hints are already in the unit."""
         width = encoded.shape[1]
-        inputs = np.empty((len(prediction), width + 1 + len(hints)), order="F")
+        inputs = np.empty((len(prediction), width + 1 + len(hints)), order="F", like=prediction)
         inputs[:, :width] = encoded
         for position, column in enumerate((self.standardise(prediction), *hints), width):
             column.clip(-LARGEST_FLOAT32, LARGEST_FLOAT32, out=inputs[:, position])
@@ -57,7 +57,7 @@ class LearnedScale(Part):
 
     def of_encoded(self, encoded: np.ndarray, prediction: Floats, *hints: Floats) -> Floats:
         inputs = self.inputs.join(encoded, prediction, *hints)
-        return (self.trees.predict(inputs)[:, 0] ** 2 + self.floor) ** self.power * self.inputs.unit
+        return np.power(self.trees.predict(inputs)[:, 0] ** 2 + self.floor, self.power) * self.inputs.unit
 
 
 class ModelScale(Part):

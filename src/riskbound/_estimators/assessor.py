@@ -79,13 +79,14 @@ class Assessor:
     def _segments(self, by: Any) -> tuple[Segments, Segments | None]:
         """Of the calibration rows, and of the target rows if there are any."""
         X, rows = self.held.data.X, self.rows
-        if not (callable(by) or isinstance(by, str | int | np.integer)):
+        listed = by if isinstance(by, list | tuple) else [by]
+        if not (callable(by) or (len(listed) <= max(1, count_columns(X if self.held.context is None else self.held.context) or 0) and names_columns(by))):
             if rows is not None:
                 raise ValueError(
                     "With target rows, by must sort both tables. Give a column name, or a function X -> labels."
                 )
             return split_rows(self.held.of_given(by), len(self.held.data)), None
-        if self.held.context is None or by in (self.fit.schema.names or ()):
+        if self.held.context is None or all(name in (self.fit.schema.names or ()) for name in listed):
             position = locate(by, X)  # a matched array has no names of its own
             return segments_of(Chunk(X), position), None if rows is None else segments_of(rows, position)
 

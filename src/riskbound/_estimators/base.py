@@ -218,8 +218,8 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator, Generic[Trained
 
     @property
     def scoring_path_(self) -> str:
-        """Whether the members run :term:`fused` or call their own ``predict`` ("native"), and why."""
-        return self._fitted().models.members.path
+        """Whether the models run :term:`fused`, "partly fused" or through their own ``predict`` ("native"), and why."""
+        return self._fitted().models.path
 
     @property
     def n_features_in_(self) -> int:

@@ -84,8 +84,9 @@ class ConformalRegressor(IntervalQueries, Wrapper[Models, Weighted]):
     likelihood_ratio : callable, optional
         A function from X to one number for each row: the target population's density over the training
         population's, on any scale. If you do not know it, `adapt` estimates it.
-    by : str, int or callable, optional
-        A column, or a function from X to labels. Each :term:`segment` gets a calibration of its own.
+    by : str, int, list of those, or callable, optional
+        A column, several columns, or a function from X to labels. Each :term:`segment` gets a calibration of
+        its own.
     scale_estimator : regressor or callable, optional
         For ``"normalized"``: a model of the absolute error, or a function from X to each row's error scale,
         in place of the built-in model.
@@ -331,9 +332,9 @@ class ConformalRegressor(IntervalQueries, Wrapper[Models, Weighted]):
     def _check_params(self, trains: bool) -> None:
         if self.likelihood_ratio is not None and not callable(self.likelihood_ratio):
             raise ValueError("likelihood_ratio must be a function X -> ratios. For arrays, use Calibration.")
-        if self.by is not None and not (callable(self.by) or isinstance(self.by, str | int)):
+        if self.by is not None and not (callable(self.by) or names_columns(self.by)):
             raise ValueError(
-                f"by is a {type(self.by).__name__}. Give a column name, or a function X -> labels."
+                f"by is a {type(self.by).__name__}. Give a column name, a list of distinct ones, or a function X -> labels."
             )
         method, score = self._method().method, self.conformity_score
         for side in (self.quantile_estimators or ()) if trains else ():
@@ -375,7 +376,8 @@ class ConformalRegressor(IntervalQueries, Wrapper[Models, Weighted]):
     def _columns_for(self, estimator: Model, X: Table) -> Table:
         models: list[Any] = [estimator, *map(behind_method, self.quantile_estimators or ())]
         models += [self.scale_estimator] if feature_names(self.scale_estimator) else []
-        readers = self.by, self.likelihood_ratio, self.scale_estimator, getattr(self, "tolerance", None)
+        columns = self.by if isinstance(self.by, list | tuple) else [self.by]
+        readers = *columns, self.likelihood_ratio, self.scale_estimator, getattr(self, "tolerance", None)
         return needed_columns(X, models, readers)
 
     def _adopt(self, estimator: Model, data: Dataset, rng: np.random.Generator) -> tuple[Models, HeldOut]:

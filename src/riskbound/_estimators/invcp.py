@@ -64,8 +64,9 @@ class InvCP(ConformalRegressor):
     likelihood_ratio : callable, optional
         A function from X to one number for each row: the target population's density over the training
         population's, on any scale. If you do not know it, `adapt` estimates it.
-    by : str, int or callable, optional
-        A column, or a function from X to labels. Each :term:`segment` gets a calibration of its own.
+    by : str, int, list of those, or callable, optional
+        A column, several columns, or a function from X to labels. Each :term:`segment` gets a calibration of
+        its own.
     scale_estimator : regressor or callable, optional
         For ``"normalized"``: a model of the absolute error, or a function from X to each row's error scale,
         in place of the built-in model.
@@ -146,8 +147,9 @@ class InvCP(ConformalRegressor):
         confidence_level : float, default 0.95
             The probability with which the upper bound is to hold.
         by : str, int, callable or array_like, optional
-            A column, or a function from X to labels, for a report on each :term:`segment`. By default, the
-            estimator's own `by`. Without target rows, it may also be one label for each calibration row.
+            A column, a list of columns, or a function from X to labels, for a report on each :term:`segment`. By
+            default, the estimator's own `by`. Without target rows, it may also be one label for each calibration
+            row.
         ignore : sequence of str or int, default ()
             Columns to leave out of the estimated likelihood ratio, such as ids and years. You thereby claim
             that they say nothing about the errors, and nothing checks that. The model still receives them.

@@ -48,6 +48,8 @@ class Writer:
             value = getattr(part, item.name, None)
             if item.name in kept and not (item.name in stored.added and value is item.default):
                 self.version = max(self.version, stored.added.get(item.name, stored.version))
+                if isinstance(value, tuple):
+                    self.version = max(self.version, stored.listed.get(item.name, 1))
                 arguments[stored.spelled.get(item.name, item.name)] = self.describe(
                     value, (*place, item.name)
                 )

@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import io
 import json
 import os
 import shutil
@@ -9,7 +10,7 @@ import struct
 import uuid
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeAlias, TypeVar
 
 from riskbound._format.description import Writer, read
 from riskbound._format.parts import Part
@@ -19,10 +20,11 @@ _MAGIC = b"riskbound\r\n\x1a"
 _PREFIX = struct.Struct("<12sIQ")  # magic, version, length of the description
 _DIGEST_SIZE = hashlib.sha256().digest_size
 
+File: TypeAlias = str | os.PathLike[str] | BinaryIO
 Loaded = TypeVar("Loaded", bound=Part)
 
 
-def save(part: Part, path: str | Path) -> None:
+def save(part: Part, file: File) -> None:
     writer = Writer()
     description = json.dumps(writer.describe(part), allow_nan=False).encode()
     if writer.refused:
@@ -31,10 +33,22 @@ def save(part: Part, path: str | Path) -> None:
             "Use joblib.dump, and load that file only where you trust it."
         )
     body = _PREFIX.pack(_MAGIC, writer.version, len(description)) + description + writer.data
+    content = body + hashlib.sha256(body).digest()
+    if not isinstance(file, str | os.PathLike):
+        _require_binary(file, "write")
+        file.write(content)
+        return
     try:
-        _replace(Path(os.path.realpath(path)), body + hashlib.sha256(body).digest())
+        _replace(Path(os.path.realpath(file)), content)
     except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from None
+        raise OSError(error.errno, error.strerror or str(error), os.fspath(file)) from None
+
+
+def _require_binary(file: object, method: str) -> None:
+    if isinstance(file, io.TextIOBase) or not hasattr(file, method):
+        raise ValueError(
+            f"file is a {type(file).__name__}. Give a path, or a file object that is open to {method} in binary mode."
+        )
 
 
 def _replace(target: Path, content: bytes) -> None:
@@ -55,9 +69,13 @@ def _replace(target: Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def load(path: str | Path, kind: type[Loaded], check: Callable[[Loaded], object]) -> Loaded:
+def load(file: File, kind: type[Loaded], check: Callable[[Loaded], object]) -> Loaded:
     """`check` may raise any error that damage can cause."""
-    content = memoryview(Path(path).read_bytes())
+    if isinstance(file, str | os.PathLike):
+        content, path = memoryview(Path(file).read_bytes()), file
+    else:
+        _require_binary(file, "read")
+        content, path = memoryview(file.read()), "The file"
     if content[: len(_MAGIC)] != _MAGIC[: len(content)]:
         raise ValueError(
             f"{path} is not a riskbound file. If joblib.dump wrote it, open it with joblib.load."

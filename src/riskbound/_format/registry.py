@@ -15,6 +15,8 @@ class Stored(NamedTuple):
     """The format version that brought the part."""
     added: Mapping[str, int] = {}
     """Arguments that came with a later version. One that has its default value is not written."""
+    listed: Mapping[str, int] = {}
+    """Arguments that may be tuples only since a later version."""
     spelled: Mapping[str, str] = {}
     """Arguments that have another name in the file."""
 
@@ -24,10 +26,10 @@ class Stored(NamedTuple):
 
 
 PARTS = {
-    "compiled_model": Stored("_compiled:CompiledModel", 1),
+    "compiled_model": Stored("_compiled:CompiledModel", 1, added={"notes": 2}, spelled={"notes": "metadata"}),
     "mondrian": Stored("_conformal.mondrian:Mondrian", 1),
     "interval_outputs": Stored("_conformal.outputs:IntervalOutputs", 1),
-    "intervals": Stored("_conformal.scorer:IntervalScorer", 1, added={"least_spread": 2, "averaged": 2}),
+    "intervals": Stored("_conformal.scorer:IntervalScorer", 1, added={"least_spread": 2, "averaged": 2}, listed={"by": 2}),
     "error_inputs": Stored("_error_model.scales:ErrorInputs", 1),
     "learned_scale": Stored("_error_model.scales:LearnedScale", 1),
     "model_scale": Stored("_error_model.scales:ModelScale", 1),
@@ -39,6 +41,11 @@ PARTS = {
     "fold_models": Stored("_models.folds:FoldModels", 1),
     "forest_members": Stored("_models.forest:ForestMembers", 1, spelled={"input_rules": "intake"}),
     "linear_members": Stored("_models.linear:LinearMembers", 1),
+    "program_members": Stored("_models.program:ProgramMembers", 2),
+    "program": Stored("_kernels.program:Program", 2),
+    "cells": Stored("_transforms.cells:Cells", 2),
+    "tree_sums": Stored("_models.routines:TreeSums", 2),
+    "weighted_sums": Stored("_models.routines:WeightedSums", 2),
     "monitor": Stored("_online.monitor:MonitorState", 1),
     "gate": Stored("_selective.gate:Gate", 1),
     "doubt_var": Stored("_selective.uncertainty:DoubtVariance", 1),

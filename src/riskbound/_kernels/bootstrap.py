@@ -7,6 +7,7 @@ member did not see a row.
 import numpy as np
 
 from riskbound._kernels._bootstrap import Aggregate, Kind
+from riskbound._programs.symbolic import Symbolic
 from riskbound._types import Bits, Floats
 
 

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskbound._kernels._masses import LEVEL_SLACK, Masses, Measure, SortedScores
+from riskbound._kernels._masses import LEVEL_SLACK, Masses, Measure, Question, SortedScores
 from riskbound._types import Floats, Indices
 
-__all__ = ["LEVEL_SLACK", "Centres", "Masses", "Measure", "sort_sides"]
+__all__ = ["LEVEL_SLACK", "Centres", "Masses", "Measure", "Question", "sort_sides"]
 
 
 class Centres(NamedTuple):

@@ -65,7 +65,9 @@ class Program(Routine):
     def __post_init__(self) -> None:
         require_shape(self.outputs, "outputs", None)
         require(self.steps.shape[1:] == (4,) and 0 <= self.n_inputs < 2**29, "its program has no steps")
-        require(self.call_arguments.ndim == self.constants.ndim == self.tables.ndim == 1, "an array is not flat")
+        require(
+            self.call_arguments.ndim == self.constants.ndim == self.tables.ndim == 1, "an array is not flat"
+        )
         require(set(self.operations) <= {*OPERATIONS, *FUNCTIONS}, "its program has an unknown operation")
         require(_all_below(self.steps[:, 0], len(self.operations)), "a step has no operation")
         functions = [name for name in self.operations if name in FUNCTIONS]

@@ -1,6 +1,6 @@
 """Fitted models that predict together: fused into flat forms, or running their own `predict`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import field
 from typing import ClassVar
 
@@ -8,10 +8,13 @@ import numpy as np
 
 from riskbound._format.parts import Part
 from riskbound._models.links import Link
+from riskbound._programs.symbolic import Symbolic
 from riskbound._tables.frames import copy_table
+from riskbound._tables.recorded import RecordedMatrix
 from riskbound._tables.rows import MOST_ROWS, Chunk, Rows
 from riskbound._tables.sparse import is_sparse
 from riskbound._transforms.base import Transform
+from riskbound._transforms.operations import LARGEST_FLOAT, Require
 from riskbound._types import Floats, Indices, Model, Table
 from riskbound._validation import as_vector, require_finite
 
@@ -31,7 +34,7 @@ class Members(Part):
 
     @property
     def path(self) -> str:
-        """How predictions are made and why, starting with "fused" or "native"."""
+        """How predictions are made and why, starting with "fused", "partly fused" or "native"."""
         raise NotImplementedError
 
     def _predict(self, rows: Rows) -> Floats:
@@ -43,10 +46,13 @@ class Members(Part):
 
     def __call__(self, rows: Rows) -> Floats:
         """As `evaluate`, refusing any prediction that is not finite."""
-        return require_finite(self.evaluate(rows), "The model's prediction", rows.span.start)
+        predictions = self.evaluate(rows)
+        if isinstance(predictions, Symbolic):
+            return Require(LARGEST_FLOAT, allow_nan=False)(predictions)
+        return require_finite(predictions, "The model's prediction", rows.span.start)
 
     def predict(self, X: Table) -> Floats:
-        return self.evaluate(Chunk(X))
+        return self.evaluate(RecordedMatrix(X) if isinstance(X, Symbolic) else Chunk(X))
 
     def predict_by(self, rows: Rows, members: Indices) -> Floats:
         """Row i's prediction by member `members[i]`."""
@@ -59,6 +65,18 @@ class Members(Part):
     def chunk_rows(self, width: int = 0) -> int:
         """How many rows to score at once, where each takes `width` numbers, and at least one for each member."""
         return max(_FEWEST_ROWS, min(MOST_ROWS, self.chunk_values // max(self.size, width)))
+
+
+def path_of(main: Members, *others: Members | None) -> str:
+    """The path of the models that take most of the time, with those of any others that run some Python."""
+    return combined_path([main, *(each for each in others if each and not each.path.startswith("fused"))])
+
+
+def combined_path(groups: Iterable[Members]) -> str:
+    """The path of models that score together. It starts with "fused" only if each of theirs does."""
+    paths = dict.fromkeys(group.path for group in groups)
+    kinds = {path.partition(":")[0] for path in paths}
+    return "partly fused: " * (len(kinds) > 1) + "; ".join(paths)
 
 
 class FusedMembers(Members):

@@ -7,7 +7,7 @@ import numpy as np
 
 from riskbound._format.parts import require
 from riskbound._kernels.bootstrap import moments
-from riskbound._models.base import Members
+from riskbound._models.base import Members, combined_path
 from riskbound._tables.frames import Name, as_table, copy_table
 from riskbound._tables.rows import Chunk, Rows
 from riskbound._tables.schema import Schema
@@ -21,6 +21,8 @@ class AfterSteps(Members):
     steps: tuple[Any, ...]
     names: tuple[Name, ...] | None
     """The columns that the steps gave the model in training, if it knows them by name."""
+    reason: str
+    """Why the steps are not fused."""
 
     chunk_values = 1 << 17  # the steps may widen each row many times over
 
@@ -29,8 +31,16 @@ class AfterSteps(Members):
         return self.inner.size
 
     @property
+    def size(self) -> int:
+        return self.inner.size
+
+    @property
     def path(self) -> str:
-        return f"{self.inner.path}, after the Pipeline's own steps"
+        steps, rest = list(self.steps), self.inner
+        while isinstance(rest, AfterSteps):
+            steps, rest = [*steps, *rest.steps], rest.inner
+        names = ", ".join(type(step).__name__ for step in steps)
+        return f"{_partly(rest)}, after the Pipeline's own {names}, since {self.reason}"
 
     def _predict(self, rows: Rows) -> Floats:
         chunk = Chunk(transformed(rows.table, self.steps))
@@ -40,6 +50,10 @@ class AfterSteps(Members):
                 "Use steps that give every table the same columns, such as OneHotEncoder in place of get_dummies."
             )
         return self.inner.evaluate(chunk)
+
+
+def _partly(inner: Members) -> str:
+    return f"partly {inner.path.removeprefix('partly ')}"
 
 
 def transformed(X: Table, steps: Sequence[Any]) -> Table:
@@ -61,7 +75,7 @@ class BeforeInverse(Members):
 
     @property
     def path(self) -> str:
-        return f"{self.inner.path}, before the TransformedTargetRegressor's own inverse"
+        return f"{_partly(self.inner)}, before the TransformedTargetRegressor's own inverse"
 
     def link(self, raw: Floats) -> Floats:
         labels = self.transformer.inverse_transform(raw.astype(self.dtype, copy=False))
@@ -112,7 +126,7 @@ class SideBySide(Members):
 
     @property
     def path(self) -> str:
-        return "; ".join(dict.fromkeys(group.path for group in self.groups))
+        return combined_path(self.groups)
 
     def _predict(self, rows: Rows) -> Floats:
         return np.hstack([group.evaluate(rows) for group in self.groups])

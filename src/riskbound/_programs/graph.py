@@ -86,7 +86,7 @@ class Graph:
         """As `numpy.searchsorted(edges, value, "right")`."""
         key = ("rank", node, edges.tobytes())
         if key not in self._made:
-            folded = self._fold(partial(np.searchsorted, edges, side="right"), (node,))
+            folded = self._fold(lambda values: np.array(edges.searchsorted(values, "right")), (node,))
             self._made[key] = self._add("rank", (node,), edges) if folded is None else folded
         return self._made[key]
 
@@ -120,7 +120,9 @@ class Graph:
         varying = [lookup for lookup in lookups if lookup.code >= 0] or lookups[:1]
         if any(lookup.code != varying[0].code for lookup in varying):
             return None
-        codes = varying[0].codes if len(varying) == 1 else np.unique(np.hstack([each.codes for each in varying]))
+        codes = (
+            varying[0].codes if len(varying) == 1 else np.unique(np.hstack([each.codes for each in varying]))
+        )
         with np.errstate(all="ignore"):
             values = function(*(lookup.at(codes) for lookup in lookups))
         return self.look_up(varying[0].code, codes, values[:-1], float(values[-1]))

@@ -52,7 +52,7 @@ class Symbolic(NDArrayOperatorsMixin):
 
     def __setitem__(self, index: Any, values: Any) -> None:
         if isinstance(index, Symbolic):
-            index, values = ..., np.where(index, values, self)  # type: ignore[call-overload]
+            index, values = ..., np.where(index, values, self)
         self.nodes[index] = self._wrap(values, self.dtype).astype(self.dtype).nodes
 
     def columns(self) -> Iterator["Symbolic"]:
@@ -137,7 +137,7 @@ class Symbolic(NDArrayOperatorsMixin):
             if not isinstance(flags, Symbolic):
                 return Symbolic(self.graph, np.where(flags, operands[1].nodes, operands[2].nodes), common)
             return self._elementwise("where", operands, common)
-        if function in (np.hstack, np.column_stack, np.stack):
+        if function in (np.hstack, np.vstack, np.column_stack, np.stack):
             nodes = function([self._wrap(each).nodes for each in arguments[0]], **options)
             return Symbolic(self.graph, nodes, _common_type(arguments[0]))
         if function is np.empty:

@@ -54,8 +54,8 @@ def assess(
         The likelihood ratios of a sample of target rows, on the same scale. It is given together with
         `weights`.
         Give a few thousand: the bound allows for rows heavier than any of them, which costs about 4.6 / n_target.
-    by : array_like of shape (n_rows,), optional
-        Each row's :term:`segment`, for a report on each.
+    by : array_like of shape (n_rows,) or (n_rows, n_columns), optional
+        Each row's :term:`segment`, for a report on each. With several columns, a segment is a tuple.
     target_by : array_like of shape (n_target,), optional
         The segment of each target row. Without it, each segment is assumed to hold the target row of the
         largest weight, which is the cautious choice.

@@ -181,8 +181,8 @@ def summarize(
     weights : array_like of shape (n_rows,), optional
         Each row's :term:`likelihood ratio`: how much more common rows like it are in the target population.
         Any scale will do.
-    by : array_like of shape (n_rows,), optional
-        Each row's :term:`segment`, for a report on each.
+    by : array_like of shape (n_rows,) or (n_rows, n_columns), optional
+        Each row's :term:`segment`, for a report on each. With several columns, a segment is a tuple.
     groups : array_like of shape (n_rows,), optional
         The entity that each row belongs to, such as a patient or a machine, where the rows of one entity are
         not independent. The bound then counts entities.

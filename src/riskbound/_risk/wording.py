@@ -167,4 +167,6 @@ def segment_table(report: RiskReport) -> list[tuple[str, ...]]:
 
 
 def segment_name(label: object) -> str:
+    if isinstance(label, tuple):
+        return ", ".join(map(segment_name, label))
     return "(missing)" if label is None else str(label)

@@ -55,6 +55,10 @@ class Selector(NamedTuple):
     def members(self) -> Members:
         return self.uncertainty.members
 
+    @property
+    def path(self) -> str:
+        return self.uncertainty.path
+
     def predict(self, rows: Chunk) -> Floats:
         return rows.stream_one(self.members.chunk_rows(), self.uncertainty.predict)
 

@@ -22,6 +22,11 @@ class _OfOneModel(Part):
     """The paper's methods all predict with the model trained on every row."""
 
     model: Members
+    members: Members
+
+    @property
+    def path(self) -> str:
+        return path_of(self.members, self.model)
 
     def predict(self, rows: Rows) -> Floats:
         return self.model(rows)[:, 0]
@@ -30,8 +35,6 @@ class _OfOneModel(Part):
 class DoubtVariance(_OfOneModel):
     """The members' variance, which is that of the doubt set C less a constant."""
 
-    members: Members
-
     def score(self, rows: Rows) -> tuple[Floats, Floats]:
         return self.predict(rows), moments(self.members(rows))[1]
 
@@ -39,7 +42,6 @@ class DoubtVariance(_OfOneModel):
 class DoubtWidth(_OfOneModel):
     """The width of the central 95% of C: all sums of a centred member and a residual quantile."""
 
-    members: Members
     residuals: Floats
 
     def __post_init__(self) -> None:
@@ -56,8 +58,6 @@ class DoubtWidth(_OfOneModel):
 class SquaredResidual(_OfOneModel):
     """A second model's prediction of the first one's squared error."""
 
-    members: Members
-
     def score(self, rows: Rows) -> tuple[Floats, Floats]:
         return self.predict(rows), self.members(rows)[:, 0]
 
@@ -70,6 +70,10 @@ class ConformalWidth(Part):
     @property
     def members(self) -> Members:
         return self.scorer.members
+
+    @property
+    def path(self) -> str:
+        return self.scorer.path
 
     def predict(self, rows: Rows) -> Floats:
         return self.scorer.predict(rows)
@@ -91,6 +95,10 @@ class LearnedError(Part):
     scale: LearnedScale
     tolerance: Tolerance | None = None
     correction: Correction | None = None
+
+    @property
+    def path(self) -> str:
+        return self.members.path
 
     def predict(self, rows: Rows) -> Floats:
         mean = moments(self.members(rows))[0]

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from riskbound._format.parts import Part, require, require_shape
+from riskbound._kernels.bootstrap import moments
 from riskbound._models.base import Members
 from riskbound._tables.frames import take_rows
 from riskbound._tables.rows import Chunk, Rows
@@ -56,7 +57,8 @@ class BaseScore(Part):
     def by_fold(self, inputs: Floats) -> Floats:
         if (standardizer := self.standardizer) is None:
             return self.members.predict(inputs)
-        blocks = np.array_split(inputs, 1 + len(inputs) * standardizer.width // MOST_VALUES)
+        size = 1 + MOST_VALUES // max(standardizer.width, 1)
+        blocks = (inputs[start : start + size] for start in range(0, max(len(inputs), 1), size))
         return np.vstack([self.members.predict(standardizer(block)) for block in blocks])
 
 
@@ -82,14 +84,14 @@ class EstimatedRatio(Part):
         inputs = np.column_stack([self.features(rows), prediction])
         total = np.full(len(inputs), self.intercept)
         for base_score, slope in zip(self.base_scores, self.slopes, strict=True):
-            total += slope * base_score.by_fold(inputs).mean(axis=1)
+            total = total + slope * moments(base_score.by_fold(inputs))[0]
         return total
 
     def of_log(self, log_ratio: Floats, *, calibrating: bool = False) -> Floats:
         """A stray calibration row past the support limit must not vouch for all the target rows there."""
         beyond = self.support_limit if calibrating else _LARGEST_LOG
         return np.exp(
-            np.clip(np.where(log_ratio > self.support_limit, beyond, log_ratio), -_LARGEST_LOG, _LARGEST_LOG)
+            np.where(log_ratio > self.support_limit, beyond, log_ratio).clip(-_LARGEST_LOG, _LARGEST_LOG)
         )
 
 

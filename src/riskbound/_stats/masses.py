@@ -9,8 +9,9 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from riskbound._format.parts import Part, require, require_shape
-from riskbound._kernels.masses import LEVEL_SLACK, Centres, Masses, Measure, sort_sides
+from riskbound._kernels.masses import LEVEL_SLACK, Centres, Masses, Measure, Question, sort_sides
 from riskbound._kernels.ranks import order_statistic
+from riskbound._programs.symbolic import Symbolic
 from riskbound._types import Floats, Indices
 from riskbound._validation import as_calibration_weights, require_choice, require_finite
 
@@ -50,6 +51,9 @@ class CalibratedScores(Part):
 
     def interval(self, centres: Centres, levels: Sequence[float], out: Floats | None = None) -> Floats:
         """(rows, 2, levels), by Equation 4."""
+        if isinstance(centres.upper, Symbolic):
+            ends = self._record(centres, _sides(tuple(levels), self.signed))
+            return np.stack([ends[:, : len(levels)], ends[:, len(levels) :]], axis=1)
         out = np.empty((len(centres.upper), 2, len(levels))) if out is None else out
         self._kernel.ends(*centres, _sides(tuple(levels), self.signed), out)
         return out
@@ -75,9 +79,23 @@ class CalibratedScores(Part):
         return out
 
     def _measure(self, centres: Centres, lower: Floats, upper: Floats, measure: Measure) -> Floats:
+        if isinstance(centres.upper, Symbolic):
+            return self._record(centres, None, measure, (lower, upper))[:, 0]
         out = np.empty(len(lower))
         self._kernel.measure(*centres, lower, upper, measure, out)
         return out
+
+    def _record(
+        self, centres: Centres, levels: Floats | None, measure: int = 0, band: Any = (None, None)
+    ) -> Any:
+        given = centres.scale, centres.weights, centres.segments, *band
+        others = [
+            np.array([usual]) if each is None else each
+            for each, usual in zip(given, (1, 1, 0, 0, 0), strict=True)
+        ]
+        inputs: Any = np.column_stack([centres.lower, centres.upper, *others])
+        question = Question(self._kernel, centres.weights is not None, levels, measure)
+        return inputs.call(question, 1 if levels is None else len(levels))
 
     @functools.cached_property
     def _kernel(self) -> Masses:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riskbound._format.parts import Part
+from riskbound._programs.symbolic import Symbolic
 from riskbound._tables.rows import Rows
 from riskbound._tables.vectors import require_aligned
 from riskbound._types import Flags, Floats, Table
@@ -220,7 +221,7 @@ class Relative(Tolerance):
 
     def band(self, y_pred: Floats, X: Table = None) -> tuple[Floats, Floats]:
         # 0.57 × 100 is below 57, and 115 / 1.15 above 100. The slack keeps a label on the edge inside.
-        size, y_pred = self.size * _ROUNDING, np.asarray(y_pred)
+        size, y_pred = self.size * _ROUNDING, y_pred if isinstance(y_pred, Symbolic) else np.asarray(y_pred)
         if self.of == "prediction":
             margin = size * np.abs(y_pred)
             return y_pred - margin, y_pred + margin

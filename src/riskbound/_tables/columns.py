@@ -4,13 +4,14 @@ import datetime
 import decimal
 import numbers
 import reprlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Literal
 
 import narwhals as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
+from narwhals.dependencies import get_polars, is_pandas_dataframe, is_polars_dataframe
 
+from riskbound._kernels.text import factorize
 from riskbound._tables.frames import Name, column_names
 from riskbound._tables.labels import as_codes, read_number
 from riskbound._tables.sparse import is_sparse
@@ -50,8 +51,26 @@ class Column:
 
     def factorize(self) -> tuple[list[Any], Indices]:
         """Labels, and each row's place among them. A missing value has the label None or the place -1."""
+        factorize_text([self])
         self._as_labels = self._as_labels or self._factorize()
         return self._as_labels
+
+    def as_floats(self, name: Name) -> np.ndarray:
+        """Numbers, however they are stored, or an error that names the column."""
+        if self.kind == "number":
+            return self.numbers()
+        return self.convert(lambda value: number_in(name, value))
+
+    def convert(self, function: Callable[[Any], float]) -> Floats:
+        """The function of each row's label. It is not asked about a label that no row has, and so cannot refuse one."""
+        labels, places = self.factorize()
+        counts = np.bincount(places[places >= 0], minlength=len(labels))
+        values = [function(label if count else None) for label, count in zip(labels, counts, strict=True)]
+        return np.array([*values, function(None)])[places]
+
+    def _arrow_text(self) -> Any:
+        """The values as an object that exports Arrow text, if they are held that way."""
+        return None
 
     def _numbers(self) -> np.ndarray:
         return _seconds(self.values) if self.kind == "time" else self.values
@@ -64,12 +83,22 @@ class Column:
             return as_codes(np.fromiter(hashable, dtype=object), "X")
 
 
+def factorize_text(columns: Iterable[Column]) -> None:
+    """Prepares `factorize` for those columns that lie in Arrow buffers, on all the threads."""
+    texts = {column: column._arrow_text() for column in columns if column._as_labels is None}
+    if texts := {column: text for column, text in texts.items() if text is not None}:
+        for column, found in zip(texts, factorize(list(texts.values())), strict=True):
+            column._as_labels = found
+
+
 def columns_of(X: Table) -> list[Column]:
     """The columns of a frame or a 2-D array."""
     if isinstance(X, np.ndarray):
         return [Column(values) for values in X.T]
     if is_pandas_dataframe(X):
         return [_PandasColumn(series) for _, series in X.items()]
+    if is_polars_dataframe(X):
+        return list(map(_PolarsColumn, X.get_columns()))
     return [_FrameColumn(series) for series in nw.from_native(X, eager_only=True).iter_columns()]
 
 
@@ -80,6 +109,8 @@ def column_of(X: Table, position: int) -> Column:
         return Column(X[:, [position]].toarray()[:, 0])
     if is_pandas_dataframe(X):
         return _PandasColumn(X.iloc[:, position])
+    if is_polars_dataframe(X):
+        return _PolarsColumn(X.to_series(position))
     return _FrameColumn(nw.from_native(X, eager_only=True)[:, position])
 
 
@@ -123,6 +154,16 @@ def plain_numbers(X: Table, dtypes: Callable[[], list[Any]]) -> np.ndarray | Non
     return X if X.dtype in (np.float32, np.float64) and X.flags.aligned else X.astype(np.float64)
 
 
+def missing_values_of(column: Column) -> list[Any]:
+    """What its gaps turn into in an array of objects: None, NaN or both. It is empty if that cannot be told."""
+    if isinstance(column, _FrameColumn | _PolarsColumn):
+        return [np.nan if column.kind == "number" else None]
+    if column.kind != "object":
+        return [np.nan]
+    gaps = {value is None for value in np.asarray(column.values, object).tolist() if is_absent(value)}
+    return [None if is_none else np.nan for is_none in gaps]
+
+
 def content_of(column: Column) -> Kind | None:
     """What all its values are: "number", "time" or "text". None if they are mixed, other objects or all missing."""
     if column.kind in ("number", "time"):
@@ -135,13 +176,14 @@ def content_of(column: Column) -> Kind | None:
     return None
 
 
-def as_number(value: Any) -> float:
+def number_in(column: Name, value: Any) -> float:
+    """One cell of a column of numbers."""
     try:
-        return float(read_number(value) if isinstance(value, str) else value)
-    except TypeError:
-        if is_absent(value):
+        return np.nan if value is None else float(read_number(value) if isinstance(value, str) else value)
+    except (OverflowError, TypeError, ValueError) as error:
+        if isinstance(error, TypeError) and is_absent(value):
             return np.nan
-        raise
+        raise not_a_number(column, value, error) from error
 
 
 def not_a_number(column: Name, value: Any, cause: Exception) -> Exception:
@@ -172,6 +214,10 @@ def _seconds(times: np.ndarray) -> Floats:
 
 
 class _PandasColumn(Column):
+    def _arrow_text(self) -> Any:
+        in_arrow = self.kind == "text" and getattr(self.values.dtype, "storage", None) == "pyarrow"
+        return self.values.array.__arrow_array__() if in_arrow else None
+
     def _numbers(self) -> np.ndarray:
         if isinstance(self.values.dtype, np.dtype):
             return Column(self.values.to_numpy()).numbers()
@@ -193,7 +239,14 @@ class _PandasColumn(Column):
 
 
 class _FrameColumn(Column):
-    """A column of polars, Arrow or any other library that narwhals knows."""
+    """A column of Arrow or any other library that narwhals knows."""
+
+    def _arrow_text(self) -> Any:
+        return (
+            self.values.to_native()
+            if self.kind == "text" and self.values.implementation.is_pyarrow()
+            else None
+        )
 
     def _numbers(self) -> np.ndarray:
         if self.kind == "time":
@@ -201,17 +254,29 @@ class _FrameColumn(Column):
         return self.values.cast(nw.Float64).to_numpy()
 
     def _factorize(self) -> tuple[list[Any], Indices]:
-        if self.kind in ("category", "text") and self.values.implementation.is_polars():
-            text = self.values.cast(nw.String)
-            labels = text.drop_nulls().unique().to_list()
-            places = text.replace_strict(labels, range(len(labels)), return_dtype=nw.Int64)
-            return labels, places.cast(nw.Int64).fill_null(-1).to_numpy()
-        if self.kind in ("category", "text") and self.values.implementation.is_pyarrow():
-            coded = self.values.to_native().dictionary_encode().combine_chunks()
+        if self.kind == "category" and self.values.implementation.is_pyarrow():
+            coded = self.values.to_native().combine_chunks()
             return coded.dictionary.to_pylist(), coded.indices.cast("int64").fill_null(-1).to_numpy()
         if self.values.dtype.is_integer() and not self.values.null_count():
             return Column(self.values.to_numpy()).factorize()
         return Column(np.fromiter(self.values.to_list(), dtype=object)).factorize()
+
+
+class _PolarsColumn(Column):
+    """The usual types are read directly, since narwhals takes longer for a column than a kernel for 10,000 rows."""
+
+    def _arrow_text(self) -> Any:
+        if self.kind == "category":
+            return self.values.cast(get_polars().String)
+        return self.values if self.kind == "text" else None
+
+    def _numbers(self) -> np.ndarray:
+        if type(self.values.dtype).__name__ in ("Float64", "Int64", "Int32"):
+            return self.values.to_numpy()
+        return _FrameColumn(nw.from_native(self.values, series_only=True)).numbers()
+
+    def _factorize(self) -> tuple[list[Any], Indices]:
+        return _FrameColumn(nw.from_native(self.values, series_only=True)).factorize()
 
 
 def time_direction(X: Table) -> Literal["rising", "falling"] | None:

@@ -161,3 +161,8 @@ def sample_of(size: int, most: int, rng: np.random.Generator) -> Indices:
 def evenly_spaced(size: int, most: int) -> Indices:
     """The places of at most that many rows, from the first to the last."""
     return np.linspace(0, size - 1, min(size, most)).astype(np.intp)
+
+
+def is_records(X: Table) -> bool:
+    """Whether it is a list of mappings, or an empty one."""
+    return isinstance(X, list | tuple) and all(isinstance(row, Mapping) for row in X[:1])

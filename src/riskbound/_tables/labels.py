@@ -21,6 +21,7 @@ from riskbound._tables.vectors import as_exact_array, is_absent, require_length
 from riskbound._types import Indices
 
 Label: TypeAlias = str | int | float
+Segment: TypeAlias = Label | tuple[Label | None, ...] | None
 Segments: TypeAlias = dict[Any, Indices]
 
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
@@ -31,6 +32,12 @@ _CLOCK = re.compile(r"(?:(-?\d{1,6}) days?,? \+?)?(\d\d?):(\d\d):(\d\d(?:\.\d+)?
 _COUNT = re.compile(r"(-?\d+) (days|hours|minutes|(?:milli|micro|nano)?seconds)")  # as NumPy writes it
 
 
+class _Parts(tuple[Hashable, ...]):
+    """The identity of a label that has a part for each of several columns."""
+
+    given: tuple[Any, ...]
+
+
 def as_label(value: Any) -> Label:
     """A label in a form that can be stored. Dates, intervals and the like go by their text."""
     if type(value) is str:
@@ -38,6 +45,13 @@ def as_label(value: Any) -> Label:
     if isinstance(value, np.number | np.bool_) and not isinstance(value, np.timedelta64):
         value = value.item()
     return value if isinstance(value, int | float) else str(value)
+
+
+def as_segment(value: Any) -> Segment:
+    """As `as_label`, for a value of `by`: it may be missing, and has a part for each of several columns."""
+    if isinstance(value, tuple):
+        return tuple(None if is_absent(part) else as_label(part) for part in value)
+    return None if value is None else as_label(value)
 
 
 def as_labels(values: Iterable[Any]) -> tuple[Label, ...]:
@@ -53,6 +67,7 @@ class LabelIndex:
     def add(self, label: Any) -> int:
         """Gives a label that was not found the next place."""
         vars(self).pop("_places_of_text", None)
+        vars(self).pop("_parts", None)
         return self._places.setdefault(_identity(label), len(self._places))
 
     def find(self, label: Any) -> int:
@@ -60,18 +75,36 @@ class LabelIndex:
         identity = _identity(label)
         if (place := self._places.get(identity)) is not None:
             return place
+        if isinstance(identity, _Parts):
+            indexes, places = self._parts.get(len(identity), ([], {}))
+            place = places.get(tuple(map(LabelIndex.find, indexes, label)))
+            return self._places.get(str(label), -1) if place is None else place
         if isinstance(identity, str):
             value = _spelled_by(identity)
             return -1 if value is None else self._places.get(value, -1)
         return -1 if identity is None else self._places_of_text.get(identity, -1)
 
     def find_all(self, labels: Sequence[Any]) -> Indices:
-        places = list(map(self._places.get, labels))  # most labels are spelled as they are here
+        try:
+            places = list(map(self._places.get, labels))  # most labels are spelled as they are here
+        except TypeError:  # lists and the like cannot be hashed
+            places = [None] * len(labels)
         if None in places:
             places = [
                 self.find(label) if at is None else at for label, at in zip(labels, places, strict=True)
             ]
         return np.array(places, np.intp)
+
+    @cached_property
+    def _parts(self) -> dict[int, tuple[list["LabelIndex"], dict[tuple[int, ...], int]]]:
+        """For the labels of so many parts: an index of each part, and their places by their parts' places."""
+        combined = {identity: place for identity, place in self._places.items() if isinstance(identity, _Parts)}
+        found = {}
+        for size in set(map(len, combined)):
+            alike = {identity.given: place for identity, place in combined.items() if len(identity) == size}
+            indexes = list(map(LabelIndex, zip(*alike, strict=True)))
+            found[size] = indexes, {tuple(map(LabelIndex.find, indexes, parts)): at for parts, at in alike.items()}
+        return found
 
     @cached_property
     def _places_of_text(self) -> dict[Hashable, int]:
@@ -109,7 +142,28 @@ def as_codes(values: ArrayLike, name: str, length: int | None = None) -> tuple[l
 
 def split_rows(values: ArrayLike, length: int, name: str = "by") -> Segments:
     """The rows of each distinct label, in order of first appearance."""
-    return rows_of(*as_codes(values, name, length))
+    return rows_of(*segment_codes(values, name, length))
+
+
+def segment_codes(values: ArrayLike, name: str, length: int) -> tuple[list[Any], Indices]:
+    """As `as_codes`, where the values may also have several columns. Their labels are then tuples."""
+    if isinstance(values, list | tuple):
+        values = as_exact_array(values)
+    if len(shape := getattr(values, "shape", ())) != 2 or shape[1] < 2:
+        return as_codes(values, name, length)
+    columns = (take_columns(values, [at]) for at in range(shape[1]))
+    return combine([as_codes(column, name, length) for column in columns])
+
+
+def combine(columns: Sequence[tuple[list[Any], Indices]]) -> tuple[list[Any], Indices]:
+    """From each column's labels and places, the tuples that occur and each row's place among them."""
+    tuples: list[Any] = [()]
+    codes = np.zeros(len(columns[0][1]), np.intp)
+    for labels, places in columns:
+        size = max(len(labels), 1)
+        pairs, codes = as_codes(codes * size + places.astype(np.intp) % size, "by")
+        tuples = [(*tuples[pair // size], labels[pair % size]) for pair in pairs]
+    return tuples, codes
 
 
 def rows_of(labels: Sequence[Any], codes: Indices) -> Segments:
@@ -144,6 +198,10 @@ def _identity(label: Any) -> Hashable:
     """Numbers and text stand for themselves. Times count in whole microseconds, which every library can hold."""
     if type(label) in _PLAIN_TYPES:
         return label if label == label else None
+    if isinstance(label, tuple):
+        identity = _Parts(map(_identity, label))
+        identity.given = label
+        return identity
     if is_absent(label):
         return None
     if isinstance(label, np.datetime64 | np.timedelta64):

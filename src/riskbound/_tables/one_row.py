@@ -52,7 +52,7 @@ class OneRow(Rows):
 
     @property
     def table(self) -> Table:
-        return self.once("table", OneRow._build_table)
+        return self.once("table", lambda row: table_of([row.values], row.schema, row.labelled))
 
     def select(self, positions: tuple[int, ...], schema: Schema | None = None) -> "OneRow":
         names = self.schema.names and tuple(self.schema.names[at] for at in positions)
@@ -67,51 +67,62 @@ class OneRow(Rows):
     def holds_integers(self) -> bool:
         return not self.labelled and np.asarray(self.values).dtype.kind in "iu"
 
-    def _build_table(self) -> Table:
-        """Of the kind that the model was trained on."""
-        values, schema = self.values, self.schema
-        if "number" in schema.contents:
-            values = [
+
+def table_of(rows: Sequence[Sequence[Any]], schema: Schema, labelled: bool) -> Table:
+    """Rows of values in training order, as the kind of table that the model was trained on."""
+    if "number" in schema.contents:
+        rows = [
+            [
                 schema.number(value, at) if content == "number" and isinstance(value, str | int) else value
                 for at, (value, content) in enumerate(zip(values, schema.contents, strict=True))
             ]
-        if schema.names is None or not self.labelled or (schema.blank is None and get_pandas() is None):
-            return as_table([values])
-        if schema.blank is None:
-            return get_pandas().DataFrame([list(values)], columns=schema.names)
-        if is_pandas_dataframe(schema.blank):
-            columns = map(_pandas_column, schema.blank.dtypes, values)
-            return get_pandas().DataFrame(dict(zip(schema.names, columns, strict=True)), copy=False)
-        blank = nw.from_native(schema.blank, eager_only=True)
-        lists: dict[Any, Any] = {name: [value] for name, value in zip(schema.names, values, strict=True)}
-        types = {name: _frame_dtype(blank.schema[name], value) for name, (value,) in lists.items()}
-        return nw.from_dict(lists, schema=types, backend=blank.implementation).to_native()
+            for values in rows
+        ]
+    if schema.names is None or not labelled or (schema.blank is None and get_pandas() is None):
+        return as_table(list(rows))
+    if schema.blank is None:
+        return get_pandas().DataFrame(list(map(list, rows)), columns=schema.names)
+    lists: dict[Any, Any] = dict(zip(schema.names, map(list, zip(*rows, strict=True)), strict=True))
+    if is_pandas_dataframe(schema.blank):
+        columns = map(_pandas_column, schema.blank.dtypes, lists.values())
+        return get_pandas().DataFrame(dict(zip(schema.names, columns, strict=True)), copy=False)
+    blank = nw.from_native(schema.blank, eager_only=True)
+    types = {name: _frame_dtype(blank.schema[name], values) for name, values in lists.items()}
+    for name, values in lists.items():
+        if types[name] in (nw.String, nw.Categorical, nw.Enum):
+            lists[name] = [None if is_absent(value) else value for value in values]
+    return nw.from_dict(lists, schema=types, backend=blank.implementation).to_native()
 
 
-def _pandas_column(dtype: Any, value: Any) -> Any:
-    """One value in a training column's type, widened where that would change it."""
-    if dtype.name == "category" and not is_absent(value):
-        place = LabelIndex(dtype.categories.tolist()).find(value)
-        value, dtype = (value, "category") if place < 0 else (dtype.categories[place], dtype)
-    elif dtype.kind in "biuf" and not _fits(value, getattr(dtype, "numpy_dtype", dtype)):
+def _pandas_column(dtype: Any, values: list[Any]) -> Any:
+    """Values in a training column's type, widened where that would change one."""
+    if dtype.name == "category":
+        places = LabelIndex(dtype.categories.tolist()).find_all(values)
+        values = [
+            value if place < 0 else dtype.categories[place]
+            for value, place in zip(values, places, strict=True)
+        ]
+        dtype = dtype if all(is_absent(values[at]) for at in np.flatnonzero(places < 0)) else "category"
+    elif dtype.kind in "biuf" and not _all_fit(values, getattr(dtype, "numpy_dtype", dtype)):
         dtype = np.float64 if isinstance(dtype, np.dtype) else "Float64"
-        value = np.nan if is_absent(value) else value
-    return get_pandas().Series([value], dtype=dtype)
+        values = [np.nan if is_absent(value) else value for value in values]
+    return get_pandas().Series(values, dtype=dtype)
 
 
-def _frame_dtype(dtype: Any, value: Any) -> Any:
+def _frame_dtype(dtype: Any, values: list[Any]) -> Any:
     """The same for polars and Arrow."""
     if (
         (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128))
         or dtype.is_float()
         or dtype == nw.Boolean
     ):
-        return (
-            dtype
-            if _fits(value, np.dtype(bool if dtype == nw.Boolean else str(dtype).lower()))
-            else nw.Float64()
-        )
-    return nw.Categorical() if dtype == nw.Enum and value not in dtype.categories else dtype
+        fits = _all_fit(values, np.dtype(bool if dtype == nw.Boolean else str(dtype).lower()))
+        return dtype if fits else nw.Float64()
+    return nw.Categorical() if dtype == nw.Enum and not set(values) <= set(dtype.categories) else dtype
+
+
+def _all_fit(values: list[Any], dtype: np.dtype[Any]) -> bool:
+    return all(_fits(value, dtype) for value in values)
 
 
 def _fits(value: Any, dtype: np.dtype[Any]) -> bool:

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from riskbound._format.parts import require
-from riskbound._tables.columns import TIMES, Column, as_number, as_seconds, not_a_number
+from riskbound._programs.symbolic import Symbolic
+from riskbound._tables.columns import TIMES, Column, as_seconds, factorize_text, number_in
 from riskbound._tables.frames import Name
 from riskbound._tables.labels import Label, LabelIndex, as_label
 from riskbound._tables.one_row import OneRow
+from riskbound._tables.recorded import Cell, NeedsPython, RecordedMatrix, RecordedRow
 from riskbound._tables.rows import Chunk, Rows
 from riskbound._tables.vectors import is_absent
 from riskbound._transforms.base import Transform
@@ -59,7 +62,13 @@ class Encoding(Transform):
         return rows.once(self._key, self._read)
 
     def _read(self, rows: Any) -> np.ndarray:
-        if isinstance(rows, OneRow) and rows.schema.width is not None:
+        matrix: Any
+        if isinstance(rows, RecordedRow):
+            self.require_width(len(rows.names))
+            matrix = rows.read([self._cell(position, name) for position, name in enumerate(rows.names)])
+        elif isinstance(rows, RecordedMatrix):
+            matrix = self._of_recorded_numbers(rows.matrix)
+        elif isinstance(rows, OneRow) and rows.schema.width is not None:
             matrix = self._read_row(rows.values, rows.schema.names or range(self.width))
         else:
             matrix = self._read_chunk(rows if isinstance(rows, Chunk) else Chunk(rows.table))
@@ -70,6 +79,7 @@ class Encoding(Transform):
         if not self._codes and (matrix := rows.numbers()) is not None:
             return matrix
         matrix, names = np.empty((rows.size, self.width), order="F"), rows.names or range(self.width)
+        factorize_text(rows.columns())
         for position, column in enumerate(rows.columns()):
             matrix[:, position] = self._encode(column, position, names[position])
         return matrix
@@ -88,18 +98,33 @@ class Encoding(Transform):
                 pass
         return np.array([[self._number(value, at, names[at]) for at, value in enumerate(values)]])
 
+    def _cell(self, position: int, name: Name) -> Cell:
+        labels = self.categories[position]
+        convert = partial(self._number if labels is None else self._code, position=position, name=name)
+        return Cell(
+            position, convert, None if labels is None else {label: convert(label) for label in labels}
+        )
+
+    def _of_recorded_numbers(self, matrix: Symbolic) -> Symbolic:
+        self.require_width(matrix.shape[1])
+        matrix = matrix.copy()
+        for position in self._codes:
+            labels = np.array(self.categories[position])
+            if self.closed or self.lenient or labels.dtype.kind == "U":
+                raise NeedsPython
+            codes = np.arange(len(labels))
+            matrix[:, position] = matrix[:, position].place_among(labels).look_up(codes + 1, codes, np.nan)
+        return matrix
+
     def _encode(self, column: Column, position: int, name: Name) -> np.ndarray | float:
         codes = self._codes.get(position)
         if codes is None and (column.kind == "number" or (column.kind == "time" and self.lenient)):
             return column.numbers()
         if self.categories[position] == () and self.lenient:
             return 0.0
-        labels, places = column.factorize()
-        convert = self._number if codes is None else self._code
-        if codes is None or not self.lenient:  # a label that no row has must not raise an error
-            counts = np.bincount(places[places >= 0], minlength=len(labels))
-            labels = [label if count else None for label, count in zip(labels, counts, strict=True)]
-        return np.array([convert(label, position, name) for label in labels] + [np.nan])[places]
+        return column.convert(
+            partial(self._number if codes is None else self._code, position=position, name=name)
+        )
 
     def _code(self, value: Any, position: int, name: Name) -> float:
         labels, code = self.categories[position] or (), self._codes[position].find(value)
@@ -118,10 +143,7 @@ class Encoding(Transform):
         return code if code >= 0 else np.nan
 
     def _number(self, value: Any, position: int, name: Name) -> float:
-        try:
-            return as_seconds(value) if self.lenient and isinstance(value, TIMES) else as_number(value)
-        except (OverflowError, TypeError, ValueError) as error:
-            raise not_a_number(name, value, error) from error
+        return as_seconds(value) if self.lenient and isinstance(value, TIMES) else number_in(name, value)
 
     def require_width(self, width: int) -> None:
         if width != len(self.categories):

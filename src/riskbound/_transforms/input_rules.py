@@ -36,7 +36,8 @@ class InputRules(Transform):
 
     _for_arrays: Encoding = field(init=False, repr=False)
     _kinds: list[str] = field(init=False, repr=False)
-    _screen: Chain = field(init=False, repr=False)
+    screen: Chain = field(init=False, repr=False)
+    """What is refused and marked as missing in the encoded matrix."""
 
     def __post_init__(self) -> None:
         steps: list[Operation] = [] if self.missing is None else [MarkMissing(*self.missing)]
@@ -45,7 +46,7 @@ class InputRules(Transform):
         self._derive(
             _for_arrays=Encoding.of_numbers(self.encoding.width) if self.typed else self.encoding,
             _kinds=["number" if labels is None else "category" for labels in self.encoding.categories],
-            _screen=Chain(tuple(steps)),
+            screen=Chain(tuple(steps)),
         )
 
     def __call__(self, rows: Rows) -> np.ndarray:
@@ -58,7 +59,10 @@ class InputRules(Transform):
                 )
             if self.typed and rows.names is not None:
                 self._require_kinds(rows.names, rows.dtypes())
-        return self._finish(rows, (self.encoding if rows.labelled else self._for_arrays)(rows))
+        return self._finish(rows, self.encoding_for(rows.labelled)(rows))
+
+    def encoding_for(self, labelled: bool) -> Encoding:
+        return self.encoding if labelled else self._for_arrays
 
     def of_sparse(self, rows: Rows, columns: Indices) -> np.ndarray:
         if self.absent == "refused":
@@ -73,7 +77,7 @@ class InputRules(Transform):
         )
 
     def _finish(self, rows: Rows, matrix: np.ndarray) -> np.ndarray:
-        return self._screen(
+        return self.screen(
             matrix.astype(np.float32) if self.narrow_integers and rows.holds_integers() else matrix
         )
 

@@ -6,7 +6,17 @@ import numpy as np
 
 from riskbound._format.parts import Part
 from riskbound._kernels.forest import all_within
+from riskbound._programs.symbolic import Symbolic
 from riskbound._types import Floats, Indices
+
+LARGEST_FLOAT = float(np.finfo(np.float64).max)
+
+_MISSING = "Input X contains NaN, which the model does not accept. Impute or drop those rows."
+_TOO_LARGE = "Input X contains infinity or a value too large for the model. Repair or drop those rows."
+_NOT_FINITE = (
+    "Input X contains NaN, infinity or a value too large, which the model does not accept. Impute, repair or drop "
+    "those rows."
+)
 
 
 class Operation(Part):
@@ -60,6 +70,8 @@ class Impute(Operation):
     fill: float
 
     def __call__(self, matrix: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        if isinstance(matrix, Symbolic):
+            return matrix.fill(self.fill)
         out = matrix.copy() if out is None else out
         out[np.isnan(out)] = self.fill
         return out
@@ -84,7 +96,7 @@ class MarkMissing(Operation):
     def __call__(self, matrix: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         low, high = np.float64(self.low), np.float64(self.high)  # a Python float would be rounded to float32
         marked = np.abs(matrix) > high if self.beyond else (low <= matrix) & (matrix <= high)
-        return np.where(marked, np.nan, matrix) if np.count_nonzero(marked) else matrix
+        return np.where(marked, np.nan, matrix) if isinstance(marked, Symbolic) or marked.any() else matrix
 
 
 class Require(Operation):
@@ -94,12 +106,8 @@ class Require(Operation):
     allow_nan: bool = True
 
     def __call__(self, matrix: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        if all_within(matrix, self.largest, self.allow_nan):
-            return matrix
-        if not self.allow_nan and np.isnan(matrix).any():
-            raise ValueError(
-                "Input X contains NaN, which the model does not accept. Impute or drop those rows."
-            )
-        raise ValueError(
-            "Input X contains infinity or a value too large for the model. Repair or drop those rows."
-        )
+        if isinstance(matrix, Symbolic):
+            matrix.require(self.largest, self.allow_nan, _TOO_LARGE if self.allow_nan else _NOT_FINITE)
+        elif not all_within(matrix, self.largest, self.allow_nan):
+            raise ValueError(_MISSING if not self.allow_nan and np.isnan(matrix).any() else _TOO_LARGE)
+        return matrix
