@@ -3,9 +3,8 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import field
+from dataclasses import field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from riskbound._conformal.outputs import IntervalOutputs
 from riskbound._conformal.queries import IntervalQueries
 from riskbound._conformal.scorer import IntervalScorer
 from riskbound._format.file import File, load, save
-from riskbound._format.parts import Part
+from riskbound._format.parts import Part, require
 from riskbound._kernels.program import RowScorer
 from riskbound._kernels.threads import use_threads
 from riskbound._selective.gate import Gate

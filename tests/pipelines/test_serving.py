@@ -60,7 +60,10 @@ MODELS = {
     "adapted": lambda: conformal()().adapt(X[X["area"] > 1.6]),
     "auto": gate(boosted),
     "auto with a tolerance": gate(tolerance=1.0),
-    **{name: gate(uncertainty=name) for name in ("doubt_var", "doubt_int", "plugin", "scross", "conformal_width")},
+    **{
+        name: gate(uncertainty=name)
+        for name in ("doubt_var", "doubt_int", "plugin", "scross", "conformal_width")
+    },
 }
 
 
@@ -119,14 +122,21 @@ def test_a_refusal_names_the_first_row_on_any_number_of_threads():
 def test_threads_share_one_model_and_a_pickle_keeps_it():
     compiled = pickle.loads(pickle.dumps(MODELS["auto"]().compile()))
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(compiled.predict_one, RECORDS * 20)) == compiled.predict(NEW).to_dict("records") * 20
+        assert (
+            list(pool.map(compiled.predict_one, RECORDS * 20))
+            == compiled.predict(NEW).to_dict("records") * 20
+        )
     assert pickle.loads(pickle.dumps(compiled)).predict(RECORDS) == compiled.predict(RECORDS)
 
 
 def test_a_flat_row_of_integers_is_rounded_as_lightgbm_rounds_an_array_of_them():
     values = 2**24 + np.arange(200)[:, None] % 4
     model = LGBMRegressor(n_estimators=3, verbose=-1).fit(values.astype(float), values[:, 0] % 2)
-    compiled = rb.ConformalRegressor(model, assume_independent=True).calibrate(values * 1.0, np.arange(200)).compile()
+    compiled = (
+        rb.ConformalRegressor(model, assume_independent=True)
+        .calibrate(values * 1.0, np.arange(200))
+        .compile()
+    )
     for row in ([2**24 + 1], [2.0**24 + 1], np.array([2**24 + 1])):
         assert compiled.predict_one(row)["prediction"] == model.predict(np.array([row]))[0]
 
@@ -148,7 +158,9 @@ def test_a_step_that_is_not_fused_runs_once_for_each_chunk_and_is_named(monkeypa
 
 def test_the_path_does_not_say_fused_if_any_of_the_users_models_runs_in_python():
     rows, labels = noisy_line(200)
-    model = rb.ConformalRegressor(Ridge(), conformity_score="normalized", scale_estimator=SVR()).fit(rows, labels)
+    model = rb.ConformalRegressor(Ridge(), conformity_score="normalized", scale_estimator=SVR()).fit(
+        rows, labels
+    )
     assert model.scoring_path_ == model.compile().scoring_path
     assert model.scoring_path_.startswith("partly fused")
     assert "SVR" in model.scoring_path_
@@ -164,7 +176,9 @@ def test_records_are_answered_by_records_and_a_bad_one_is_named(pipeline):
 
 def test_an_encoder_that_is_set_to_warn_still_does():
     steps = make_column_transformer((OneHotEncoder(handle_unknown="warn"), ["town"]))
-    compiled = rb.ConformalRegressor(make_pipeline(steps, Ridge()), assume_independent=True).fit(X, y).compile()
+    compiled = (
+        rb.ConformalRegressor(make_pipeline(steps, Ridge()), assume_independent=True).fit(X, y).compile()
+    )
     compiled.predict(NEW)
     for rows in (NEW.assign(town="west"), [RECORDS[0] | {"town": "west"}]):
         with pytest.warns(UserWarning, match="unknown categories in column 'town'"):
@@ -178,12 +192,18 @@ def test_several_by_columns_equal_one_that_joins_them():
     several, one = (conformal(method="cv+", by=by)() for by in (["town", "kind"], joined))
     assert_array_equal(several.predict_interval(NEW), one.predict_interval(NEW))
     for target in (None, NEW):
-        expected = {tuple(label.split("/")): part.upper for label, part in one.assess(target).segments.items()}
+        expected = {
+            tuple(label.split("/")): part.upper for label, part in one.assess(target).segments.items()
+        }
         assert {label: part.upper for label, part in several.assess(target).segments.items()} == expected
     assert one.assess(by=["town", "kind"]).segments.keys() == expected.keys()
-    assert "north, flat" in str(report := several.assess())
-    json.dumps(report.to_dict())
-    for by in (X[["town", "kind"]], pl.from_pandas(X[["town", "kind"]]), list(zip(X["town"], X["kind"], strict=True))):
+    assert "north, flat" in str(several.assess())
+    assert "north" in json.dumps(several.assess().to_dict())
+    for by in (
+        X[["town", "kind"]],
+        pl.from_pandas(X[["town", "kind"]]),
+        list(zip(X["town"], X["kind"], strict=True)),
+    ):
         assert rb.assess(y, y + 0.5, 1.0, by=by).segments.keys() == expected.keys()
         halves = rb.summarize(y[:99], y[:99], 1.0, by=by[:99]) + rb.summarize(y[99:], y[99:], 1.0, by=by[99:])
         assert halves.report().segments.keys() == expected.keys()
@@ -193,13 +213,18 @@ def test_several_by_columns_equal_one_that_joins_them():
 
 def test_each_part_of_a_segment_matches_in_any_spelling_and_an_unseen_pair_has_no_interval():
     table = X.assign(zone=np.where(X["town"] == "east", np.nan, np.where(X["town"] == "north", 1, 2)))
-    model = rb.ConformalRegressor(house_pipeline().fit(*houses(99, 2)), by=("town", "zone")).calibrate(table, y)
+    model = rb.ConformalRegressor(house_pipeline().fit(*houses(99, 2)), by=("town", "zone")).calibrate(
+        table, y
+    )
     compiled, row = model.compile(), RECORDS[0] | {"town": "north", "zone": 1.0}
     assert compiled.predict_one(row | {"zone": "1"}) == compiled.predict_one(row)
     assert np.isfinite(compiled.predict_one(row | {"town": "east", "zone": None})["upper"])
     with warnings.catch_warnings(action="ignore", category=rb.InfiniteIntervalWarning):
         assert compiled.predict_one(row | {"zone": 2})["upper"] == np.inf
-        assert compiled.predict(pd.DataFrame([row | {"zone": 2}, row]))["upper"].map(np.isinf).tolist() == [True, False]
+        assert compiled.predict(pd.DataFrame([row | {"zone": 2}, row]))["upper"].map(np.isinf).tolist() == [
+            True,
+            False,
+        ]
     for by in ([], ["town", "town"], [["town"]]):
         with pytest.raises(ValueError, match="list of distinct"):
             rb.ConformalRegressor(house_pipeline(), by=by).fit(X, y)

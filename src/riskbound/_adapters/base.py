@@ -14,18 +14,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from riskbound._adapters.lowering import predictions
 from riskbound._adapters.reading import Unfusable
+from riskbound._adapters.stage import Stage
 from riskbound._adapters.traces import LinearTrace, Trace
+from riskbound._adapters.verification import verify
 from riskbound._kernels.trees import LinkName
 from riskbound._models.base import Members
 from riskbound._models.forest import ForestMembers
 from riskbound._models.linear import LinearMembers
 from riskbound._models.links import Link
-from riskbound._adapters.stage import Stage
-from riskbound._adapters.traces import Trace
-from riskbound._adapters.verification import verify
-from riskbound._models.base import Members
-from riskbound._models.forest import ForestMembers
-from riskbound._models.linear import LinearMembers
 from riskbound._programs.symbolic import Symbolic
 from riskbound._types import Floats, LibraryModel, Table
 

@@ -1,8 +1,6 @@
 """Chooses how a group of fitted models will predict."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, cast
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -12,8 +10,6 @@ from scipy.special import logit
 from riskbound._adapters.base import Adapter
 from riskbound._adapters.reading import Unexpected, Unfusable, Unlike
 from riskbound._adapters.registry import adapter_of
-from riskbound._adapters.sklearn_steps import after_the_same_steps
-from riskbound._adapters.verification import REAL_ROWS, verify
 from riskbound._adapters.stage import Inputs
 from riskbound._adapters.verification import some_rows, varied_rows, verify, verify_program
 from riskbound._kernels.program import Program
@@ -102,7 +98,9 @@ def _fuse_whole(adapters: Sequence[Adapter], rows: Table) -> Members:
     except Unfusable as limit:
         if len({id(adapter.outermost_step) for adapter in adapters}) > 1:
             return SideBySide(tuple(_fuse([adapter.model], rows) for adapter in adapters))
-        return adapters[0].fuse_partly(lambda inside, X: _fuse([inside(each) for each in adapters], X), rows, limit)
+        return adapters[0].fuse_partly(
+            lambda inside, X: _fuse([inside(each) for each in adapters], X), rows, limit
+        )
     return members
 
 

@@ -4,13 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from riskbound._adapters.base import Adapter, Settings, weighted
-from riskbound._adapters.reading import Unfusable, join, require_known
-from riskbound._adapters.sklearn_histogram import read_histogram_boosting
-from riskbound._adapters.sklearn_linear import LINEAR_MODELS, has_log_link, read_linear
-from riskbound._adapters.base import Adapter, Settings
 from riskbound._adapters.reading import Unfusable, join
 from riskbound._adapters.sklearn_histogram import read_histogram_boosting
-from riskbound._adapters.sklearn_linear import LINEAR_MODELS, read_linear
+from riskbound._adapters.sklearn_linear import LINEAR_MODELS, has_log_link, read_linear
 from riskbound._adapters.sklearn_network import lower_network
 from riskbound._adapters.sklearn_parameters import require_known_parameters
 from riskbound._adapters.sklearn_traces import (

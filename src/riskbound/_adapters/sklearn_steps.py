@@ -1,6 +1,5 @@
 """What the steps of a pipeline learn, and what they hide. A step that is not listed may do anything."""
 
-from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -47,8 +46,6 @@ def treats_new_rows_alike(step: LibraryModel) -> bool:
     if kind is preprocessing.OrdinalEncoder:  # an unseen category's code would lie apart from all the others
         return step.handle_unknown == "error"
     return step is None or kind is str or kind in _LEARN_LITTLE
-
-
 
 
 def columns_shown(model: LibraryModel) -> Columns:

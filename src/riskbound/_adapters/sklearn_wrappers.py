@@ -94,7 +94,9 @@ class Pipeline(_Wrapper):
         steps = self._transformers[:1]
         rest = slice(1 + next(at for at, (_, step) in enumerate(self.model.steps) if step is steps[0]), None)
         rows = on_real_rows(lambda X: transformed(X, steps), rows)
-        names = column_names(rows) if _require_training_columns(self.adapter_of(self.model[rest]), rows) else None
+        names = (
+            column_names(rows) if _require_training_columns(self.adapter_of(self.model[rest]), rows) else None
+        )
         return AfterSteps(fuse(lambda pipeline: pipeline.model[rest], rows), steps, names, str(limit))
 
     def predict_validation(self, X: Table, parameter: str) -> np.ndarray:
@@ -138,7 +140,9 @@ class TransformedTarget(_Wrapper):
 
     def fuse_partly(self, fuse: Fuser, rows: Table, limit: Unfusable) -> Members:
         before = on_real_rows(self.inner.predictor.predict, rows)
-        members = BeforeInverse(fuse(lambda each: each.inner.model, rows), self.model.transformer_, before.dtype.type)
+        members = BeforeInverse(
+            fuse(lambda each: each.inner.model, rows), self.model.transformer_, before.dtype.type
+        )
         verify_inverse(members, before, on_real_rows(self.model.predict, rows))
         return members
 

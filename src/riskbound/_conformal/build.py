@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from riskbound._conformal.mondrian import Locator, Mondrian, segments_of
-from riskbound._conformal.scorer import IntervalScorer, centre_and_spread, uncross
+from riskbound._conformal.scorer import IntervalScorer, centre_and_spread, path_of_models, uncross
 from riskbound._error_model.scales import Scale
 from riskbound._models.base import Members
 from riskbound._models.composite import MeanOf
@@ -16,7 +16,7 @@ from riskbound._shift.ratios import Ratio
 from riskbound._stats.bands import Band
 from riskbound._stats.masses import PointMasses
 from riskbound._stats.scores import design_effect, lower_scores, two_sided_scores, typical_error, upper_scores
-from riskbound._tables.labels import Label, as_label
+from riskbound._tables.labels import Segment, as_segment
 from riskbound._tables.rows import Chunk
 from riskbound._training.dataset import Dataset
 from riskbound._training.held_out import HeldOut
@@ -118,9 +118,7 @@ def _calibrating_rows(
             counts = held.calibrating
             segments = {label: rows[counts[rows]] for label, rows in segments.items() if counts[rows].any()}
     weighty = {
-        as_segment(label): rows
-        for label, rows in segments.items()
-        if weights is None or weights[rows].any()
+        as_segment(label): rows for label, rows in segments.items() if weights is None or weights[rows].any()
     }
     if not weighty:
         raise ValueError("No calibration row has any weight. Check likelihood_ratio, or give more rows.")

@@ -9,7 +9,15 @@ import numpy as np
 from riskbound._format.parts import require
 from riskbound._stats.masses import CalibratedScores, PointMasses
 from riskbound._tables.frames import Name, names_of, position_of
-from riskbound._tables.labels import Label, LabelIndex, Segments, as_codes, rows_of
+from riskbound._tables.labels import (
+    LabelIndex,
+    Segment,
+    Segments,
+    as_codes,
+    combine,
+    rows_of,
+    segment_codes,
+)
 from riskbound._tables.recorded import Cell, RecordedRow
 from riskbound._tables.rows import Rows
 from riskbound._types import Indices, Table
@@ -23,7 +31,9 @@ Locator: TypeAlias = int | tuple[int, ...] | Callable[[Table], Any]
 def names_columns(by: Any) -> bool:
     """Whether it is one column's name or position, or a list of distinct ones."""
     names = by if isinstance(by, list | tuple) else [by]
-    return all(isinstance(name, str | int | np.integer) for name in names) and len(set(names)) == len(names) > 0
+    return (
+        all(isinstance(name, str | int | np.integer) for name in names) and len(set(names)) == len(names) > 0
+    )
 
 
 def locate(by: By, X: Table) -> Locator:
@@ -68,11 +78,11 @@ class Mondrian(CalibratedScores):
     def find(self, rows: Rows, by: Locator) -> Indices:
         """Each row's place among the segments, or −1."""
         if isinstance(rows, RecordedRow) and not callable(by):
-            return self._record(rows, by)
+            return self._find_recorded(rows, by)
         labels, places = labels_of(rows, by)
         return self._index.find_all(labels)[places]
 
-    def _record(self, row: RecordedRow, by: int | tuple[int, ...]) -> Any:
+    def _find_recorded(self, row: RecordedRow, by: int | tuple[int, ...]) -> Any:
         """Each column in turn narrows down which labels the row's values can be the start of."""
         labels: Any = self.labels if isinstance(by, tuple) else [(label,) for label in self.labels]
         require(all(isinstance(label, tuple) for label in labels), "its segments do not fit by")
@@ -80,7 +90,9 @@ class Mondrian(CalibratedScores):
         found: Any = 0
         for position, parts in zip(np.ravel(by).tolist(), zip(*labels, strict=True), strict=True):
             index, size = LabelIndex(parts), len(parts) + 1
-            place = row.read([Cell(position, index.find, {part: float(index.find(part)) for part in parts})])[:, 0]
+            place = row.read([Cell(position, index.find, {part: float(index.find(part)) for part in parts})])[
+                :, 0
+            ]
             starts, of_labels = np.unique(of_labels * size + index.find_all(parts), return_inverse=True)
             found = (found * size + place).place_among(starts) - 1
         return found.look_up(of_labels, np.arange(len(labels)), -1)

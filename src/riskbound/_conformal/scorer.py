@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from riskbound._conformal.mondrian import Locator, Mondrian
-from riskbound._error_model.scales import Scale
+from riskbound._error_model.scales import ModelScale, Scale
 from riskbound._format.parts import Part, require
 from riskbound._kernels.bootstrap import moments
 from riskbound._kernels.masses import Centres
-from riskbound._models.base import Members
+from riskbound._models.base import Members, path_of
 from riskbound._models.composite import MeanOf
 from riskbound._models.folds import FoldModels
 from riskbound._shift.ratios import Ratio

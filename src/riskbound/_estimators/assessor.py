@@ -8,7 +8,7 @@ import numpy as np
 
 from riskbound._conformal import queries
 from riskbound._conformal.build import Models, build_scorer
-from riskbound._conformal.mondrian import locate, segments_of
+from riskbound._conformal.mondrian import locate, names_columns, segments_of
 from riskbound._estimators.base import Fit
 from riskbound._estimators.conformal import Weighted
 from riskbound._risk.assessment import Assessment
@@ -18,7 +18,7 @@ from riskbound._shift.fit import estimate_shift
 from riskbound._shift.ratios import GivenRatio, KnownRatio
 from riskbound._shift.target import Target, TargetSample, stratified_sample
 from riskbound._stats.tolerances import Tolerance
-from riskbound._tables.frames import Name, as_table, take_rows
+from riskbound._tables.frames import Name, as_table, count_columns, take_rows
 from riskbound._tables.labels import Segments, split_rows
 from riskbound._tables.rows import MOST_ROWS, Chunk
 from riskbound._training.process_state import preserving_process_state
@@ -80,7 +80,14 @@ class Assessor:
         """Of the calibration rows, and of the target rows if there are any."""
         X, rows = self.held.data.X, self.rows
         listed = by if isinstance(by, list | tuple) else [by]
-        if not (callable(by) or (len(listed) <= max(1, count_columns(X if self.held.context is None else self.held.context) or 0) and names_columns(by))):
+        if not (
+            callable(by)
+            or (
+                len(listed)
+                <= max(1, count_columns(X if self.held.context is None else self.held.context) or 0)
+                and names_columns(by)
+            )
+        ):
             if rows is not None:
                 raise ValueError(
                     "With target rows, by must sort both tables. Give a column name, or a function X -> labels."

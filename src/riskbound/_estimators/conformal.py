@@ -14,7 +14,7 @@ from riskbound._adapters.registry import feature_names
 from riskbound._compiled import CompiledModel
 from riskbound._conformal.build import Models, build_scorer
 from riskbound._conformal.fit import Method, ScoreName
-from riskbound._conformal.mondrian import By, locate
+from riskbound._conformal.mondrian import By, locate, names_columns
 from riskbound._conformal.outputs import IntervalOutputs
 from riskbound._conformal.queries import IntervalQueries
 from riskbound._conformal.scorer import IntervalScorer
@@ -334,7 +334,8 @@ class ConformalRegressor(IntervalQueries, Wrapper[Models, Weighted]):
             raise ValueError("likelihood_ratio must be a function X -> ratios. For arrays, use Calibration.")
         if self.by is not None and not (callable(self.by) or names_columns(self.by)):
             raise ValueError(
-                f"by is a {type(self.by).__name__}. Give a column name, a list of distinct ones, or a function X -> labels."
+                f"by is a {type(self.by).__name__}. Give a column name, a list of distinct ones, or a function "
+                "X -> labels."
             )
         method, score = self._method().method, self.conformity_score
         for side in (self.quantile_estimators or ()) if trains else ():

@@ -29,7 +29,9 @@ PARTS = {
     "compiled_model": Stored("_compiled:CompiledModel", 1, added={"notes": 2}, spelled={"notes": "metadata"}),
     "mondrian": Stored("_conformal.mondrian:Mondrian", 1),
     "interval_outputs": Stored("_conformal.outputs:IntervalOutputs", 1),
-    "intervals": Stored("_conformal.scorer:IntervalScorer", 1, added={"least_spread": 2, "averaged": 2}, listed={"by": 2}),
+    "intervals": Stored(
+        "_conformal.scorer:IntervalScorer", 1, added={"least_spread": 2, "averaged": 2}, listed={"by": 2}
+    ),
     "error_inputs": Stored("_error_model.scales:ErrorInputs", 1),
     "learned_scale": Stored("_error_model.scales:LearnedScale", 1),
     "model_scale": Stored("_error_model.scales:ModelScale", 1),

@@ -31,10 +31,6 @@ class AfterSteps(Members):
         return self.inner.size
 
     @property
-    def size(self) -> int:
-        return self.inner.size
-
-    @property
     def path(self) -> str:
         steps, rest = list(self.steps), self.inner
         while isinstance(rest, AfterSteps):

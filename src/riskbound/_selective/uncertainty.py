@@ -10,7 +10,7 @@ from riskbound._error_model.scales import LearnedScale
 from riskbound._format.parts import Part, require, require_shape
 from riskbound._kernels.bootstrap import doubt_widths, moments
 from riskbound._mean_correction.correction import Correction
-from riskbound._models.base import Members
+from riskbound._models.base import Members, path_of
 from riskbound._stats.tolerances import Tolerance
 from riskbound._tables.rows import Rows
 from riskbound._types import Floats

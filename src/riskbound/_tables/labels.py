@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riskbound._kernels.sequences import number_distinct
+from riskbound._tables.frames import take_columns
 from riskbound._tables.vectors import as_exact_array, is_absent, require_length
 from riskbound._types import Indices
 
@@ -98,12 +99,17 @@ class LabelIndex:
     @cached_property
     def _parts(self) -> dict[int, tuple[list["LabelIndex"], dict[tuple[int, ...], int]]]:
         """For the labels of so many parts: an index of each part, and their places by their parts' places."""
-        combined = {identity: place for identity, place in self._places.items() if isinstance(identity, _Parts)}
+        combined = {
+            identity: place for identity, place in self._places.items() if isinstance(identity, _Parts)
+        }
         found = {}
         for size in set(map(len, combined)):
             alike = {identity.given: place for identity, place in combined.items() if len(identity) == size}
             indexes = list(map(LabelIndex, zip(*alike, strict=True)))
-            found[size] = indexes, {tuple(map(LabelIndex.find, indexes, parts)): at for parts, at in alike.items()}
+            found[size] = (
+                indexes,
+                {tuple(map(LabelIndex.find, indexes, parts)): at for parts, at in alike.items()},
+            )
         return found
 
     @cached_property
@@ -149,7 +155,8 @@ def segment_codes(values: ArrayLike, name: str, length: int) -> tuple[list[Any],
     """As `as_codes`, where the values may also have several columns. Their labels are then tuples."""
     if isinstance(values, list | tuple):
         values = as_exact_array(values)
-    if len(shape := getattr(values, "shape", ())) != 2 or shape[1] < 2:
+    shape: Sequence[int] = getattr(values, "shape", ())
+    if len(shape) != 2 or shape[1] < 2:
         return as_codes(values, name, length)
     columns = (take_columns(values, [at]) for at in range(shape[1]))
     return combine([as_codes(column, name, length) for column in columns])
@@ -157,7 +164,7 @@ def segment_codes(values: ArrayLike, name: str, length: int) -> tuple[list[Any],
 
 def combine(columns: Sequence[tuple[list[Any], Indices]]) -> tuple[list[Any], Indices]:
     """From each column's labels and places, the tuples that occur and each row's place among them."""
-    tuples: list[Any] = [()]
+    tuples: list[tuple[Any, ...]] = [()]
     codes = np.zeros(len(columns[0][1]), np.intp)
     for labels, places in columns:
         size = max(len(labels), 1)
