@@ -3,17 +3,20 @@
 import numpy as np
 
 from cython cimport floating
-from libc.math cimport isfinite
+from libc.float cimport DBL_MAX
+from libc.math cimport fabs
 
 from driver cimport drive
 from matrix cimport Matrix, address, cell, view_matrix
 from routine cimport Routine, offer
+from vectorised cimport prefetch, vectorised_void
 
 
 cdef enum:
     BLOCK_ROWS = 2048
     COLUMNS_ABREAST = 4
     ROWS_ABREAST = 8
+    PREFETCH_BYTES = 4096
     MEMBERS_ABREAST = 16
 
 
@@ -26,7 +29,7 @@ cdef struct Job:
     bint all_finite  # threads only ever clear it
 
 
-cdef void sum_down_columns(
+cdef vectorised_void sum_down_columns(
     const Job* job, const floating* corner, Py_ssize_t rows, Py_ssize_t member, double* totals
 ) noexcept nogil:
     """For a matrix whose columns are contiguous."""
@@ -60,10 +63,13 @@ cdef inline void sum_abreast(
     cdef Py_ssize_t row, column
     cdef const char* values = <const char*>corner
     cdef double weight
+    cdef Py_ssize_t ahead = max(<Py_ssize_t>PREFETCH_BYTES, ROWS_ABREAST * job.X.row_stride)
     for row in range(rows):
         held[row] = 0
     for column in range(job.X.columns):
         weight = job.weights[column * job.members + member]
+        # The processor does not foresee reads that hop between rows. Each column asks for its share of later ones.
+        prefetch(corner, ahead + column * ROWS_ABREAST * sizeof(floating))
         for row in range(rows):
             held[row] += (<const floating*>(values + row * job.X.row_stride))[0] * weight
         values += job.X.column_stride
@@ -85,17 +91,30 @@ cdef void sum_block(
     sum_abreast(job, corner, rows, member, totals)
 
 
+cdef vectorised_void add_intercept(
+    const double* totals, Py_ssize_t rows, double intercept, double* out, Py_ssize_t step
+) noexcept nogil:
+    cdef Py_ssize_t row
+    for row in range(rows):
+        out[row * step] = totals[row] + intercept
+
+
+cdef vectorised_void check_finite(const double* values, Py_ssize_t rows, Py_ssize_t step, bint* finite) noexcept nogil:
+    cdef Py_ssize_t row, count = 0
+    for row in range(rows):
+        count += fabs(values[row * step]) <= DBL_MAX
+    finite[0] &= count == rows
+
+
 cdef void predict_one_member(
     const Job* job, Py_ssize_t first, Py_ssize_t rows, Py_ssize_t member
 ) noexcept nogil:
     cdef double totals[BLOCK_ROWS]
-    cdef Py_ssize_t row
     if job.X.single:
         sum_block(job, <const float*>address(&job.X, first, 0), rows, member, totals)
     else:
         sum_block(job, <const double*>address(&job.X, first, 0), rows, member, totals)
-    for row in range(rows):
-        job.out[(first + row) * job.members + member] = totals[row] + job.intercepts[member]
+    add_intercept(totals, rows, job.intercepts[member], job.out + first * job.members + member, job.members)
 
 
 cdef void predict_members_abreast(const Job* job, Py_ssize_t row, Py_ssize_t member) noexcept nogil:
@@ -129,8 +148,7 @@ cdef int multiply_range(void* shared, Py_ssize_t start, Py_ssize_t stop) noexcep
         for member in range(groups * MEMBERS_ABREAST, job.members):
             predict_one_member(job, first, rows, member)
         # A NaN or an infinity in a row spoils every member's sum, even under a zero weight.
-        for row in range(first, first + rows):
-            all_finite &= isfinite(job.out[row * job.members]) != 0
+        check_finite(job.out + first * job.members, rows, job.members, &all_finite)
     if not all_finite:
         job.all_finite = False
     return 0

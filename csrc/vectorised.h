@@ -13,4 +13,11 @@
 #define VECTORISED
 #endif
 
+/* Asks for memory that will soon be read. Any address will do, since it never faults. */
+#ifdef __GNUC__
+#define PREFETCH(address, offset) __builtin_prefetch((const void *)((uintptr_t)(address) + (offset)))
+#else
+#define PREFETCH(address, offset) ((void)0)
+#endif
+
 #endif

@@ -2,3 +2,5 @@
 
 cdef extern from "vectorised.h":
     ctypedef void vectorised_void "VECTORISED void"
+
+    void prefetch "PREFETCH"(const void* address, Py_ssize_t offset) noexcept nogil
