@@ -16,6 +16,7 @@ from matrix cimport Matrix, view_doubles
 from routine cimport Routine, offer, row_by_row
 from runs cimport LANES, Lanes, Run, Side, count_inside, key_of, last_mass_inside, search_lanes, weigh_beyond
 from selection cimport Items, allocate_items
+from vectorised cimport vectorised_void
 
 # A level such as 0.55 is a hair above its decimal value in binary, which must not cost a whole rank.
 cdef double SLACK = 1e-13
@@ -127,6 +128,7 @@ cdef struct Job:
     Py_ssize_t models, columns
     Measure measure
     const double* levels
+    const double* margins  # of `shift_pairs`: both sides' for each segment, and then for rows that have none
     double* out
 
 
@@ -380,6 +382,45 @@ cdef int run(Job* job, Py_ssize_t rows, double row_ns) except -1:
     return drive(run_blocks, job, (rows + job.block - 1) // job.block, row_ns * job.block)
 
 
+cdef vectorised_void shift_pairs(const Job* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef Job own = job[0]
+    cdef Py_ssize_t row, segment
+    cdef double scale, below = own.margins[0], above = own.margins[1]
+    for row in range(start, stop):
+        if own.segments != NULL:
+            segment = segment_of(&own, row)
+            below, above = own.margins[2 * segment], own.margins[2 * segment + 1]
+        scale = own.scales[row] if own.scales != NULL else 1.0
+        own.out[2 * row] = own.centres[0][row] - scale * below
+        own.out[2 * row + 1] = own.centres[1][row] + scale * above
+
+
+cdef int run_pairs(void* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    shift_pairs(<const Job*>job, start, stop)
+    return 0
+
+
+cdef int run_plain_intervals(Job* job, Py_ssize_t rows) except -1:
+    """Unweighted split conformal at one level. The margins are found first, so rows need not be sorted by segment."""
+    cdef double[LANES] budgets, scores
+    cdef Py_ssize_t segment, side
+    cdef Batch batch
+    cdef double* margins = <double*>malloc(2 * (job.n_segments + 1) * sizeof(double))
+    if margins == NULL:
+        raise MemoryError()
+    for side in range(2):
+        for segment in range(job.n_segments):
+            batch = Batch(job.calibrations + segment, NULL)
+            find_pooled(job, batch, side, abs(job.levels[side]), 0, 1, budgets, scores)
+            margins[2 * segment + side] = scores[0]
+        margins[2 * job.n_segments + side] = INFINITY
+    job.margins = margins
+    try:
+        return drive(run_pairs, job, rows, 0.6)
+    finally:
+        free(margins)
+
+
 @cython.final
 cdef class Masses:
     """The calibrations of one or more segments, each as (lower side, upper side, weighted, unit, own_factor)."""
@@ -438,6 +479,10 @@ cdef class Masses:
             return
         cdef Job job = self.prepare(rows, lower_centres, upper_centres, scales, weights, segments)
         job.columns, job.levels, job.out = columns, view_doubles(levels, columns), view_doubles(out, rows * columns)
+        if job.models == 1 and weights is None and rows > LANES * job.n_segments:
+            if columns == 2 and job.levels[0] < 0 < job.levels[1]:
+                run_plain_intervals(&job, rows)
+                return
         if job.models == 1:
             end_ns = 10 if first.weighted else 1 if segments is None else 3
         else:

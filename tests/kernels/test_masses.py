@@ -192,3 +192,16 @@ def test_segments_answer_as_their_own_calibrations_do(n_folds, weighted, rng):
     for place, part in enumerate(parts):
         np.testing.assert_array_equal(together[places == place], answers(part, places == place))
     np.testing.assert_array_equal(together[places < 0], [[-np.inf, np.inf, np.nan, 1]] * np.sum(places < 0))
+
+
+@pytest.mark.parametrize("signed", [False, True])
+@pytest.mark.parametrize("scaled", [False, True])
+@pytest.mark.parametrize("segmented", [False, True])
+def test_one_level_has_the_ends_that_it_has_among_several(rng, signed, scaled, segmented):
+    scores = [rng.normal(size=size) for size in (50, 2, 400)]
+    parts = tuple(PointMasses(each, -each if signed else None, own_factor=1.5) for each in scores)
+    calibration, (lower, upper) = Mondrian((0, 1, 2), parts), rng.normal(size=(2, 301, 1))
+    scale, segments = rng.uniform(1, 2, 301), rng.integers(-1, 3, 301)
+    centres = Centres(lower, upper, scale if scaled else None, None, segments if segmented else None)
+    together = calibration.interval(centres, [0.8, 0.5])
+    np.testing.assert_array_equal(calibration.interval(centres, [0.8]), together[:, :, :1])
