@@ -9,7 +9,12 @@ class Kind(IntEnum):
 
 class Aggregate:
     def __init__(
-        self, kind: Kind, members: int, absent: Bits | None = None, operands: Floats | None = None, tail: float = 0
+        self,
+        kind: Kind,
+        members: int,
+        absent: Bits | None = None,
+        operands: Floats | None = None,
+        tail: float = 0,
     ) -> None: ...
     @property
     def routine(self) -> object: ...
