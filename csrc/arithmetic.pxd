@@ -1,6 +1,8 @@
 # A program's elementwise operations on a block of rows. Flags are the numbers 0 and 1, and NaN is a missing value.
 
 from libc.math cimport fabs
+from libc.stdint cimport INT64_MAX, int64_t
+from libc.string cimport memcpy
 
 
 cdef enum Operation:  # in the order of OPERATIONS in _programs/operations.py
@@ -89,7 +91,8 @@ cdef inline void take(Operand index, const double* table, Py_ssize_t size, doubl
     cdef double place, last = size - 1
     for row in range(rows):
         place = index.values[row * index.step]
-        out[row] = table[<Py_ssize_t>(place if (place >= 0) & (place < last) else last)]
+        place = place if place < last else last
+        out[row] = table[min(<size_t><Py_ssize_t>(place if place > -1 else -1), <size_t>size - 1)]
 
 
 cdef inline void rank(Operand x, const double* edges, Py_ssize_t size, double* out, Py_ssize_t rows) noexcept nogil:
@@ -105,12 +108,23 @@ cdef inline void rank(Operand x, const double* edges, Py_ssize_t size, double* o
         out[row] = found
 
 
-cdef inline Py_ssize_t first_refused(Operand x, double largest, bint allow_nan, Py_ssize_t rows) noexcept nogil:
-    """The first row whose magnitude is above the largest, or `rows`."""
+cdef inline int64_t beyond(const double* value, int64_t largest, int64_t highest) noexcept nogil:
+    """Negative if the magnitude is above the largest and at most the highest. Bits sort as magnitudes do, NaN last."""
+    cdef int64_t bits
+    memcpy(&bits, value, sizeof(bits))
+    bits &= INT64_MAX
+    return (largest - bits) & ~(highest - bits)
+
+
+cdef inline Py_ssize_t first_refused(Operand x, double limit, bint allow_nan, Py_ssize_t rows) noexcept nogil:
+    """The first row whose magnitude is above the limit, or `rows`."""
+    cdef int64_t largest, highest = 0x7FF0000000000000LL if allow_nan else INT64_MAX, found = 0
     cdef Py_ssize_t row
-    cdef double magnitude
-    for row in range(rows):
-        magnitude = fabs(x.values[row * x.step])
-        if magnitude > largest if allow_nan else not magnitude <= largest:
+    memcpy(&largest, &limit, sizeof(largest))
+    largest &= INT64_MAX
+    for row in range(rows if x.step else 1):  # with no branch, so that it becomes a vector loop
+        found |= beyond(x.values + row, largest, highest)
+    for row in range(rows if found < 0 else 0):
+        if beyond(x.values + row, largest, highest) < 0:
             return row
     return rows

@@ -35,9 +35,10 @@ cdef class Reader:
         cdef int overflow
         cdef long long whole
         cdef double number
+        cdef bint is_text = type(value) is str
         if value is None:
             return self.missing
-        if PyFloat_Check(value):
+        if not is_text and PyFloat_Check(value):
             number = PyFloat_AsDouble(value)
             if number != number:
                 return self.missing
@@ -48,7 +49,7 @@ cdef class Reader:
                 whole = PyLong_AsLongLongAndOverflow(value, &overflow)
                 if not overflow:
                     return <double>whole
-        elif type(value) is str or PyLong_Check(value):
+        elif is_text or PyLong_Check(value):
             found = self.known.get(value)
             if found is not None:
                 return PyFloat_AsDouble(found)

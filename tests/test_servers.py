@@ -56,7 +56,7 @@ def test_a_child_forked_after_training_and_scoring_scores_too():
 def test_ctrl_c_stops_a_kernel_before_it_finishes():
     script = """
         import os, signal, threading, time, numpy as np
-        from riskbound._kernels import _bootstrap
+        from riskbound._kernels._bootstrap import Aggregate, Kind
 
         predictions = np.tile(np.linspace(0, 1, 100), (100_000, 1))
         out = np.full((1, len(predictions)), np.nan)
@@ -69,7 +69,7 @@ def test_ctrl_c_stops_a_kernel_before_it_finishes():
         signal.signal(signal.SIGINT, signal.default_int_handler)
         threading.Thread(target=interrupt_once_started).start()
         try:
-            _bootstrap.doubt_widths(predictions, np.linspace(0, 1, 2000), 0.025, out)
+            Aggregate(Kind.DOUBT_WIDTHS, 100, None, np.linspace(0, 1, 2000), 0.025).run(predictions, out)
         except KeyboardInterrupt:
             print(np.isnan(out[0, -1]))
     """
