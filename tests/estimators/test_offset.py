@@ -1,6 +1,5 @@
 """An offset from a column, compared with giving it to each library by hand."""
 
-import pickle
 from typing import get_args
 
 import lightgbm
@@ -84,7 +83,7 @@ def trained(estimator, rows=X, labels=y, offset="log years", **fit_params):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_fit_and_calibrate_predict_as_the_library_does(name):
+def test_fit_and_calibrate_predict_as_the_library_does(name, tmp_path):
     fitted, expected = by_hand(*MODELS[name])
     model = trained(MODELS[name][0]).calibrate(X_NEW, y_NEW)
     adopted = rb.ConformalRegressor(fitted, offset="log years").calibrate(X_NEW.assign(other="a"), y_NEW)
@@ -93,7 +92,8 @@ def test_fit_and_calibrate_predict_as_the_library_does(name):
     for each in (model, adopted, frozen):
         assert_allclose(each.predict(X_NEW.to_numpy()), expected, rtol=1e-5, atol=1e-5)
     for each in (model, adopted):
-        compiled = pickle.loads(pickle.dumps(each.compile()))
+        each.compile().save(tmp_path / "model")
+        compiled = rb.CompiledModel.load(tmp_path / "model")
         for table in (X_NEW.iloc[:, ::-1], pl.from_pandas(X_NEW)):
             assert_allclose(compiled.predict(table)["prediction"], expected, rtol=1e-5, atol=1e-5)
         assert compiled.predict_one(X_NEW.iloc[0].to_dict())["prediction"] == pytest.approx(expected[0], 1e-5)
@@ -165,6 +165,7 @@ def test_it_reaches_the_last_step_of_nested_pipelines(name, routing, rng):
         pipeline = Pipeline([("scale", scaler), ("rest", Pipeline([("model", final)]))])
         model = trained(pipeline, **{"sample_weight" if routing else "rest__model__sample_weight": weights})
     assert_allclose(model.predict(X), expected, rtol=1e-5, atol=1e-5)
+    assert model.scoring_path_.startswith("fused")
     assert type(model.estimator_.estimator[-1][-1]) is type(final)
 
 

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from riskbound._adapters.lowering import predictions
+from riskbound._adapters.lowering import predictions, raw_output
 from riskbound._adapters.reading import Unfusable
 from riskbound._adapters.stage import Stage
 from riskbound._adapters.traces import LinearTrace, Trace
@@ -218,13 +218,24 @@ class Adapter:
         return 1.0
 
     def predict_with_offset(self, X: Table, offset: Floats) -> np.ndarray:
-        prediction = np.ravel(self.predictor.predict(X))
-        return prediction * np.exp(offset) if self.link() == "exp" else prediction + offset
+        return self._shifted(np.ravel(self.predictor.predict(X)), offset)
 
-    def _linked(self, raw: Floats) -> Floats:
+    def lower_with_offset(self, stage: Stage, offset: Symbolic) -> Symbolic:
+        if self.takes_offset:
+            return self._linked(self.lower_margin(stage) + offset)
+        return self._shifted(self.lower(stage), offset)
+
+    def lower_margin(self, stage: Stage) -> Symbolic:
+        """The raw output to which the library adds an offset."""
+        return raw_output(self.flat_form(stage), stage)[:, 0]
+
+    def _linked(self, raw: Any) -> Any:
         link = self.link()
         assert link is not None
         return Link(link)(raw)
+
+    def _shifted(self, prediction: Any, offset: Any) -> Any:
+        return prediction * np.exp(offset) if self.link() == "exp" else prediction + offset
 
     def trace_with_offset(self, X: Table, y: Floats, offset: Floats) -> Trace | None:
         if self.link() != "exp":

@@ -1,16 +1,20 @@
 """CatBoost, which follows scikit-learn's protocol only in part."""
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from riskbound._adapters.base import Adapter, Settings, draw_seed
+from riskbound._adapters.catboost_categories import lower_columns
+from riskbound._adapters.catboost_file import SavedModel
 from riskbound._adapters.catboost_trees import LINKS, output_of, read_catboost
 from riskbound._adapters.reading import join
+from riskbound._adapters.stage import Stage
 from riskbound._adapters.traces import Leaves, Trace, TreeTrace, trees_to_read, unshrunk
 from riskbound._kernels.trees import LinkName
 from riskbound._models.forest import ForestMembers
+from riskbound._programs.symbolic import Symbolic
 from riskbound._types import Floats, LibraryModel, Table
 
 _LOGGING = ("verbose", "verbose_eval", "silent", "logging_level", "metric_period")
@@ -40,8 +44,24 @@ class CatBoost(Adapter):
         names = tuple(self.model.feature_names_ or ())
         return None if all(name == str(at) for at, name in enumerate(names)) else names
 
+    @property
+    def is_flat(self) -> bool:
+        return not self.model.get_cat_feature_indices()
+
     def read(self, models: Sequence[LibraryModel], rows: Table) -> ForestMembers:
-        return join((read_catboost(model, rows) for model in models), type(self.model).__name__)
+        readings = (read_catboost(model, SavedModel(model), rows) for model in models)
+        return join(readings, type(self.model).__name__)
+
+    def lower(self, stage: Stage) -> Symbolic:
+        return self._linked(self.lower_margin(stage))
+
+    def lower_margin(self, stage: Stage) -> Symbolic:
+        if self.is_flat:
+            return super().lower_margin(stage)
+        saved = SavedModel(self.model)
+        members: Any = join([read_catboost(self.model, saved, stage.sample)], type(self.model).__name__)
+        stage.inputs.origins[members.origin] = None
+        return members.model(lower_columns(saved, stage))[:, 0]
 
     def trace(self, X: Table, y: Floats) -> Trace | None:
         model, settings = self.model, self.model.get_all_params()

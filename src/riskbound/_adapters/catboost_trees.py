@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskbound._adapters.flatbuffer import Record
+from riskbound._adapters.catboost_file import Numeric, SavedModel
 from riskbound._adapters.reading import Nodes, Reading, Unfusable, require_known, rounding_to
 from riskbound._kernels.trees import LinkName, starts_of
 from riskbound._tables.columns import kinds_of
@@ -15,13 +15,6 @@ from riskbound._types import Flags, Floats, Indices, LibraryModel, Table
 
 LINKS: dict[str, LinkName] = {"RawFormulaVal": "identity", "Exponent": "exp"}
 _MOST_NODES = 1 << 24
-_HEADER = 8  # the bytes "CBM1", and the length of the record that follows
-# The places of the fields in CatBoost's schema: of a model's trees, and of a numeric feature.
-_OUTPUTS, _SPLITS, _SIZES, _, _LABELLED, _NUMERIC, _ONE_HOT, _STATISTICS, _LEAVES, _, _STEPS, _LEAF_OF = (
-    range(12)
-)
-_HAS_NAN, _, _COLUMN, _BORDERS, _, _NAN_RULE = range(6)
-_NAN_IS_LARGEST = 2
 
 
 class Tests(NamedTuple):
@@ -30,23 +23,18 @@ class Tests(NamedTuple):
     missing_left: Flags
 
 
-def read_catboost(model: LibraryModel, rows: Table) -> Reading:
+def read_catboost(model: LibraryModel, saved: SavedModel, rows: Table) -> Reading:
+    """With categorical features, the trees read the matrix of `catboost_categories.lower_columns`."""
     if model.get_text_feature_indices() or model.get_embedding_feature_indices():
         raise Unfusable("CatBoost computes its text and embedding features with models of their own")
     if column_names(rows) is not None and "time" in kinds_of(rows):
         raise Unfusable("CatBoost reads a date as a count of whatever unit it is stored in")
-    saved = model.__getstate__()["__model"]
-    require_known([saved[:4]], [b"CBM1"], "format")
-    trees = Record(saved, _HEADER).record(1)
-    if trees.number(_OUTPUTS, "i") != 1:
+    if saved.outputs != 1:
         raise Unfusable("the model has several outputs")
-    if trees.records(_LABELLED):
-        raise Unfusable("the model has categorical features")
     require_known([output := output_of(model)], LINKS, "kind of prediction")
-    scale, bias = model.get_scale_and_bias()
-    numeric = trees.records(_NUMERIC)
-    nodes = _nodes(trees, _numeric_tests(numeric), scale * trees.vector(_LEAVES, "<f8"))
-    return Reading(nodes, InputRules(Encoding.of_numbers(len(numeric))), bias, link=LINKS[output])
+    (scale, bias), (tests, width) = model.get_scale_and_bias(), _tests(saved)
+    nodes = _nodes(saved, tests, scale * saved.leaves)
+    return Reading(nodes, InputRules(Encoding.of_numbers(width)), bias, link=LINKS[output])
 
 
 def output_of(model: LibraryModel) -> str:
@@ -54,26 +42,25 @@ def output_of(model: LibraryModel) -> str:
     return getattr(model, "_get_default_prediction_type", lambda: "RawFormulaVal")()
 
 
-def _numeric_tests(features: list[Record]) -> Tests:
-    borders = [feature.vector(_BORDERS, "<f4") for feature in features]
-    columns = np.array([feature.number(_COLUMN, "i") for feature in features], np.intp)
-    nan_goes_left = np.array(
-        [not f.number(_HAS_NAN, "?") or f.number(_NAN_RULE, "b") != _NAN_IS_LARGEST for f in features], bool
-    )
+def _tests(saved: SavedModel) -> tuple[Tests, int]:
+    """In CatBoost's order, with the width of their matrix. A derived column counts the borders that lie below."""
+    first = len(saved.numeric) + len(saved.label_columns)
+    sizes = [1] * len(saved.one_hot) + [len(statistic.borders) for statistic in saved.statistics]
+    derived = [Numeric(at, np.arange(size, dtype=np.float32), True) for at, size in enumerate(sizes, first)]
+    columns, borders, nan_goes_left = zip(*saved.numeric, *derived, strict=True)
     counts = list(map(len, borders))
-    thresholds = rounding_to(np.concatenate([np.empty(0, np.float32), *borders]))
-    return Tests(columns.repeat(counts), thresholds, nan_goes_left.repeat(counts))
+    tests = Tests(
+        np.repeat(columns, counts), rounding_to(np.concatenate(borders)), np.repeat(nan_goes_left, counts)
+    )
+    return tests, first + len(derived)
 
 
-def _nodes(trees: Record, tests: Tests, leaves: Floats) -> Nodes:
-    sizes, splits = trees.vector(_SIZES, "<i4").astype(np.int64), trees.vector(_SPLITS, "<i4")
-    steps = trees.vector(_STEPS, "(2,)<u2")
-    if len(steps):
-        counts, left, right, split, leaf = _stepped(sizes, steps, trees.vector(_LEAF_OF, "<i4"))
-    else:
-        counts, left, right, split, leaf = _symmetric(sizes)
+def _nodes(saved: SavedModel, tests: Tests, leaves: Floats) -> Nodes:
+    counts, left, right, split, leaf = (
+        _stepped(saved.sizes, saved.steps, saved.leaf_of) if len(saved.steps) else _symmetric(saved.sizes)
+    )
     is_split = left >= 0
-    chosen = splits[split[is_split]]
+    chosen = saved.splits[split[is_split]]
 
     def spread(values: np.ndarray, where: Flags = is_split) -> np.ndarray:
         spread_out = np.zeros(len(where), values.dtype)

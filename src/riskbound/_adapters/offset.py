@@ -7,9 +7,14 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from riskbound._adapters.base import Adapter, Settings
+from riskbound._adapters.sklearn_transformers import lower_inverse, lower_steps
+from riskbound._adapters.sklearn_wrappers import require_training_columns
+from riskbound._adapters.stage import Stage
 from riskbound._adapters.traces import Trace
 from riskbound._kernels.trees import LinkName
+from riskbound._programs.symbolic import Symbolic
 from riskbound._tables.frames import copy_table
+from riskbound._transforms.operations import LARGEST_FLOAT
 from riskbound._types import Floats, LibraryModel, Table
 
 Use: TypeAlias = Literal["link", "rate", "none"]
@@ -89,6 +94,28 @@ class Offset(Adapter):
 
     def spell(self, column: Any) -> str:
         return self.inner.spell(column)
+
+    @property
+    def is_flat(self) -> bool:
+        return False
+
+    def lower(self, stage: Stage) -> Symbolic:
+        at, layers, use = self.model.position_in(stage.sample), self.layers, self.model.use
+        offset = stage.number(at).astype(np.float64)
+        offset.require(
+            LARGEST_FLOAT, False, f"The offset in column {self.model.column!r} must be a finite number."
+        )
+        stage = lower_steps(
+            layers.steps(), stage.select([each for each in range(len(stage.columns)) if each != at])
+        )
+        require_training_columns(layers.final, stage.sample)
+        if use == "link":
+            prediction = layers.final.lower_with_offset(stage, offset)
+        else:
+            prediction = layers.final.lower(stage) * (np.exp(offset) if use == "rate" else 1)
+        for transformer in reversed(layers.label_transformers):
+            prediction = lower_inverse(transformer, prediction[:, np.newaxis])[:, 0]
+        return prediction
 
     def predict_validation(self, X: Table, parameter: str) -> np.ndarray:
         X, offset = self.model.split(X)

@@ -64,7 +64,7 @@ def _values(step: LibraryModel, stage: Stage, reads_objects: bool) -> list[Any]:
 def _is_missing(step: LibraryModel, stage: Stage, column: Any) -> Symbolic:
     if isinstance(column, Unread):
         codes = _gaps(step, stage, column)
-        code = stage.inputs.read(column.position, True) if codes else stage.inputs.zero()
+        code = stage.inputs.read(column.position, "codes") if codes else stage.inputs.zero()
         return code.look_up(codes, np.ones(len(codes)), 0)
     if isinstance(step.missing_values, str) or step.missing_values is None:
         return stage.inputs.zero()

@@ -82,7 +82,7 @@ class Pipeline(_Wrapper):
 
     def lower(self, stage: Stage) -> Symbolic:
         stage, inner = lower_steps(self._transformers, stage), self.inner
-        _require_training_columns(inner, stage.sample)
+        require_training_columns(inner, stage.sample)
         return self.lower_inner(inner.model, stage)
 
     @property
@@ -95,7 +95,7 @@ class Pipeline(_Wrapper):
         rest = slice(1 + next(at for at, (_, step) in enumerate(self.model.steps) if step is steps[0]), None)
         rows = on_real_rows(lambda X: transformed(X, steps), rows)
         names = (
-            column_names(rows) if _require_training_columns(self.adapter_of(self.model[rest]), rows) else None
+            column_names(rows) if require_training_columns(self.adapter_of(self.model[rest]), rows) else None
         )
         return AfterSteps(fuse(lambda pipeline: pipeline.model[rest], rows), steps, names, str(limit))
 
@@ -208,7 +208,7 @@ class Frozen(_Wrapper):
         return True
 
 
-def _require_training_columns(adapter: Adapter, rows: Table) -> bool:
+def require_training_columns(adapter: Adapter, rows: Table) -> bool:
     """Whether the model and the rows both have names, which must then be the same."""
     trained, names = adapter.feature_names(), column_names(rows)
     if trained is not None and names is not None and tuple(map(adapter.spell, names)) != trained:

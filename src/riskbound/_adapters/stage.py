@@ -6,7 +6,7 @@ the model's own steps alongside, and shows the types and the sparsity that each 
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from sklearn.utils import check_array
@@ -21,9 +21,11 @@ from riskbound._tables.labels import Label, as_label
 from riskbound._tables.rows import Chunk
 from riskbound._tables.sparse import is_sparse
 from riskbound._tables.vectors import is_absent
-from riskbound._transforms.cells import FIRST_LABEL, MISSING, Cells
+from riskbound._transforms.cells import FIRST_LABEL, MISSING, Cells, label_hash
 from riskbound._transforms.operations import LARGEST_FLOAT, Require
 from riskbound._types import Floats, Indices, Table
+
+Form: TypeAlias = Literal["numbers", "codes", "hashes"]
 
 ANY_MISSING = object()
 """Stands for a missing label where the sample does not show whether that is None or NaN."""
@@ -46,16 +48,16 @@ class Inputs:
         """By what share of their size the models' own predictions may be off through rounding."""
         self.has_products = False
         """Whether a step multiplies matrices, whose last bits depend on the library that does it."""
-        self._nodes: dict[tuple[int, bool], int] = {}
+        self._nodes: dict[tuple[int, Form], int] = {}
         self._codes: dict[int, dict[Label, int]] = {}
 
     def stage(self) -> "Stage":
         return Stage(self, list(map(Unread, range(self.rows.table.shape[1]))), lambda: self.rows.table)
 
-    def read(self, position: int, as_labels: bool) -> Symbolic:
-        if (position, as_labels) not in self._nodes:
-            self._nodes[position, as_labels] = self.graph.input()
-        return Symbolic(self.graph, [self._nodes[position, as_labels]])
+    def read(self, position: int, form: Form) -> Symbolic:
+        if (position, form) not in self._nodes:
+            self._nodes[position, form] = self.graph.input()
+        return Symbolic(self.graph, [self._nodes[position, form]])
 
     def allow_for(self, rounding: float) -> None:
         self.rounding = max(self.rounding, rounding)
@@ -68,13 +70,14 @@ class Inputs:
         return codes.setdefault(as_label(label), FIRST_LABEL + len(codes))
 
     def cells(self) -> Cells:
+        positions, forms = [position for position, _ in self._nodes], [form for _, form in self._nodes]
+        labels = {"numbers": None, "hashes": ()}
         return Cells(
             self.rows.table.shape[1],
-            tuple(position for position, _ in self._nodes),
-            tuple(tuple(self._codes.get(position, ())) if coded else None for position, coded in self._nodes),
-            tuple(
-                at for at, (position, coded) in enumerate(self._nodes) if coded and position in self.watched
-            ),
+            tuple(positions),
+            tuple(labels.get(form, tuple(self._codes.get(position, ()))) for position, form in self._nodes),
+            tuple(at for at, form in enumerate(forms) if form == "codes" and positions[at] in self.watched),
+            tuple(at for at, form in enumerate(forms) if form == "hashes"),
         )
 
 
@@ -138,7 +141,10 @@ class Stage:
         """One column as numbers."""
         if isinstance(column := self.columns[at], Symbolic):
             return column
-        real, numbers = self.inputs.rows.columns()[column.position], self.inputs.read(column.position, False)
+        real, numbers = (
+            self.inputs.rows.columns()[column.position],
+            self.inputs.read(column.position, "numbers"),
+        )
         if real.kind == "time" or any(isinstance(label, str) for label in column.replaced.values()):
             raise Unfusable("a step takes times or text as numbers")
         if column.replaced.keys() - {MISSING}:
@@ -156,6 +162,25 @@ class Stage:
         if dtype == np.float16:
             raise Unfusable("a step computes in float16")
         return Require(LARGEST_FLOAT, allow_nan)(self.numbers().astype(dtype))  # type: ignore[arg-type, return-value]
+
+    def hashes(self, at: int) -> Any:
+        """One column as the `label_hash` of each value."""
+        graph, column = self.inputs.graph, self.columns[at]
+        if isinstance(column, Symbolic):
+            if (lookup := graph.lookups.get(column.nodes.item())) is None:
+                raise Unfusable("CatBoost takes a computed column as categories")
+            values = [
+                int(value) if value.is_integer() else value for value in lookup.at(lookup.codes).tolist()
+            ]
+            *known, rest = map(label_hash, values)
+            return Symbolic(graph, [graph.look_up(lookup.code, lookup.codes, known, rest)])
+        hashes: Any = self.inputs.read(column.position, "hashes")
+        for code, label in column.replaced.items():
+            replaced = (
+                np.isnan(hashes) if code == MISSING else self.inputs.read(column.position, "codes") == code
+            )
+            hashes = np.where(replaced, label_hash(label), hashes)
+        return hashes
 
     def holds_labels(self, at: int) -> bool:
         column = self.columns[at]
@@ -197,7 +222,7 @@ class Stage:
         codes, places = (
             np.array([pair for pair in place_of.items() if pair[1] >= 0], np.intp).reshape(-1, 2).T
         )
-        return Categories(self.inputs.read(column.position, True), codes, places)
+        return Categories(self.inputs.read(column.position, "codes"), codes, places)
 
     def _numeric_categories(
         self, at: int, values: Floats, present: list[int], absent: list[int]

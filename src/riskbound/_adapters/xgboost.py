@@ -2,16 +2,20 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from riskbound._adapters.base import Adapter, Settings
+from riskbound._adapters.lowering import raw_output
 from riskbound._adapters.reading import join
+from riskbound._adapters.stage import Stage
 from riskbound._adapters.traces import Trace
 from riskbound._adapters.xgboost_trees import LINKS, read_xgboost, xgboost_trace
 from riskbound._kernels.trees import LinkName
 from riskbound._models.forest import ForestMembers
+from riskbound._programs.symbolic import Symbolic
 from riskbound._tables.frames import column_names
 from riskbound._types import Floats, LibraryModel, Table
 
@@ -33,6 +37,13 @@ class _Library(Adapter):
 
     def predict_with_offset(self, X: Table, offset: Floats) -> np.ndarray:
         return self.predictor.predict(X, base_margin=offset)
+
+    def lower_margin(self, stage: Stage) -> Symbolic:
+        """The offset replaces the base score. XGBoost starts its float32 sum from it, and so rounds in another way."""
+        members: Any = self.flat_form(stage)
+        rounding = float(np.finfo(np.float32).eps) * np.sqrt(members.trees.tree_counts[0])
+        stage.inputs.rounding = max(stage.inputs.rounding, rounding)
+        return raw_output(replace(members, trees=replace(members.trees, base=np.zeros(1))), stage)[:, 0]
 
     def _leaves(self, X: Table, rounds: int) -> np.ndarray:
         raise NotImplementedError

@@ -46,6 +46,8 @@ PARTS = {
     "program_members": Stored("_models.program:ProgramMembers", 2),
     "program": Stored("_kernels.program:Program", 2),
     "cells": Stored("_transforms.cells:Cells", 2),
+    "hash_table": Stored("_kernels.label_tables:HashTable", 2),
+    "hash_tables": Stored("_kernels.label_tables:HashTables", 2),
     "tree_sums": Stored("_models.routines:TreeSums", 2),
     "weighted_sums": Stored("_models.routines:WeightedSums", 2),
     "monitor": Stored("_online.monitor:MonitorState", 1),

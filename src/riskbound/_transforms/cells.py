@@ -3,12 +3,15 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import field
+from decimal import Decimal
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from riskbound._format.parts import Part, require
+from riskbound._kernels.label_tables import hash_text
 from riskbound._kernels.program import Source
 from riskbound._tables.columns import Column, factorize_text, number_in
 from riskbound._tables.frames import Name
@@ -16,9 +19,11 @@ from riskbound._tables.labels import Label, LabelIndex
 from riskbound._tables.one_row import OneRow
 from riskbound._tables.recorded import Cell
 from riskbound._tables.rows import Chunk
+from riskbound._tables.vectors import is_absent
 from riskbound._types import Floats
 
 UNSEEN, MISSING, FIRST_LABEL = range(3)
+_MOST_REMEMBERED = 4096  # hashes, for each column
 
 
 class Cells(Part):
@@ -31,12 +36,18 @@ class Cells(Part):
     """For each input, the labels whose codes count from FIRST_LABEL, or None for numbers."""
     watched: tuple[int, ...] = ()
     """The inputs whose encoder is set to warn of an unseen label."""
+    hashed: tuple[int, ...] = ()
+    """The inputs that are the `label_hash` of each value, for a model that keeps no labels."""
 
     _indexes: list[Any] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         require(len(self.positions) == len(self.labels), "its inputs lack their labels")
         require(all(0 <= position < self.width for position in self.positions), "a column does not exist")
+        require(
+            all(0 <= at < len(self.labels) and self.labels[at] == () for at in self.hashed),
+            "a hashed input has labels",
+        )
         self._derive(_indexes=[None if each is None else LabelIndex([None, *each]) for each in self.labels])
 
     def of_chunk(self, rows: Chunk) -> list[Source]:
@@ -57,22 +68,21 @@ class Cells(Part):
 
     def readers(self, names: Sequence[Name]) -> list[Cell]:
         self.require_width(len(names))
-        return [
-            Cell(
-                position,
-                partial(self._convert, at, names[position]),
-                None
-                if labels is None
-                else {label: float(code) for code, label in enumerate(labels, FIRST_LABEL)},
-            )
-            for at, (position, labels) in enumerate(zip(self.positions, self.labels, strict=True))
-        ]
+        return [self._reader(at, position, names[position]) for at, position in enumerate(self.positions)]
+
+    def _reader(self, at: int, position: int, name: Name) -> Cell:
+        labels = self.labels[at]
+        known = {label: float(code) for code, label in enumerate(labels or (), FIRST_LABEL)}
+        convert = partial(_remembered_hash, known) if at in self.hashed else partial(self._convert, at, name)
+        return Cell(position, convert, None if labels is None else known)
 
     def require_width(self, width: int) -> None:
         if width != self.width:
             raise ValueError(f"X has {width} features, but the model is expecting {self.width} features.")
 
     def _convert(self, at: int, name: Name, value: Any) -> float:
+        if at in self.hashed:
+            return label_hash(value)
         return number_in(name, value) if self.labels[at] is None else self._codes(at, name, [value]).item()
 
     def _source(self, at: int, column: Column, name: Name) -> Source:
@@ -83,10 +93,33 @@ class Cells(Part):
         if at in self.watched:
             return column.convert(partial(self._convert, at, name))
         labels, places = column.factorize()
-        return self._codes(at, name, [*labels, None]), places.astype(np.int32, copy=False)
+        table = (
+            np.array([*map(label_hash, labels), np.nan])
+            if at in self.hashed
+            else self._codes(at, name, [*labels, None])
+        )
+        return table, places.astype(np.int32, copy=False)
 
     def _codes(self, at: int, name: Name, labels: list[Any]) -> Floats:
         codes = self._indexes[at].find_all(labels) + float(MISSING)
         if at in self.watched and not codes.all():
             warnings.warn(f"Found unknown categories in column {name!r} of X.", UserWarning, stacklevel=2)
         return codes
+
+
+def label_hash(label: Any) -> float:
+    """CatBoost's, which is that of the label's text. It is NaN for a missing value, and infinite for any other type."""
+    if isinstance(label, str | bytes):
+        return float(hash_text(label.encode() if isinstance(label, str) else bytes(label)))
+    if is_absent(label):
+        return np.nan
+    whole = isinstance(label, Decimal) and label.is_finite() and label == int(label)
+    return float(hash_text(b"%d" % int(label))) if whole or isinstance(label, Integral | np.bool_) else np.inf
+
+
+def _remembered_hash(known: dict[Label, float], label: Any) -> float:
+    """The kernel finds a label that is in `known` without calling this again."""
+    found = label_hash(label)
+    if type(label) in (str, int) and len(known) < _MOST_REMEMBERED:
+        known[label] = found
+    return found
