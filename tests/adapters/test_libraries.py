@@ -158,7 +158,7 @@ def test_steps_that_give_other_columns_are_refused(final, rng):
     X = pd.DataFrame({"level": rng.choice(list("abc"), 300)})
     y = (X["level"] == "b") + rng.normal(size=300) / 10
     model = rb.ConformalRegressor(make_pipeline(FunctionTransformer(pd.get_dummies), final)).fit(X, y)
-    assert model.scoring_path_.startswith("fused")
+    assert model.scoring_path_.startswith("partly fused")
     assert_allclose(model.predict(X), model.estimator_.predict(X), atol=1e-12)
     with pytest.raises(ValueError, match=r"level_d.*OneHotEncoder"):
         model.predict(pd.DataFrame({"level": list("bcd")}))
