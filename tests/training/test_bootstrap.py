@@ -107,8 +107,11 @@ def test_a_forest_with_an_offset_gives_its_trees(criterion, steps):
     np.testing.assert_allclose(model.predict(X_new), link(1 + X_new[:, 2]), atol=1e-9)
 
 
-def test_a_forests_ensemble_is_saved(tmp_path):
-    gate = rb.SelectiveRegressor(forest(), random_state=0).fit(X, y)
+@pytest.mark.parametrize(
+    "model", [forest(), BaggingRegressor(max_features=2), make_pipeline(StandardScaler(), forest())]
+)
+def test_an_ensemble_of_a_models_own_members_is_saved(model, tmp_path):
+    gate = rb.SelectiveRegressor(model, random_state=0).fit(X, y)
     gate.compile().save(tmp_path / "gate")
     np.testing.assert_array_equal(
         rb.CompiledModel.load(tmp_path / "gate").predict(X_new)["prediction"], gate.predict(X_new)
