@@ -30,7 +30,7 @@ cdef struct Nodes:  # the arrays of a Trees, which _kernels/trees.py describes
 cdef inline const void* data_of(object array, str dtype, list kept) except NULL:
     """Where a flat array's values lie, for as long as the list is kept. They are copied only if they must be."""
     import numpy as np
-    cdef const uint8_t[::1] view = np.require(array if len(array) else [0], dtype, "CA").view("u1")
+    cdef const uint8_t[::1] view = np.require(array if len(array) else [0], dtype, ["C", "A"]).view("u1")
     kept.append(view)
     return &view[0]
 
