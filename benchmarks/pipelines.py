@@ -53,7 +53,9 @@ def table(folder, name):
     X, y = load(folder, name, text="text", max_rows=10_000)
     words = X.select_dtypes(exclude="number").columns
     X = X.astype(dict.fromkeys(words, "str")).fillna(dict.fromkeys(words, "none"))
-    X = X.astype(dict.fromkeys(X.columns.drop(words), np.float32))  # ONNX's steps and trees know no other type
+    X = X.astype(
+        dict.fromkeys(X.columns.drop(words), np.float32)
+    )  # ONNX's steps and trees know no other type
     return X.set_axis([f"column{at}" for at in range(X.shape[1])], axis=1), y
 
 
@@ -62,8 +64,14 @@ def session(model, inputs, threads):
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # By default it multiplies by a reciprocal, which sends the rows on a tree's thresholds the other way.
-    exact = {StandardScaler: {"div": "div"}} if isinstance(getattr(model, "steps", [[0]])[-1][-1], XGBRegressor) else None
-    converted = convert_sklearn(model, initial_types=inputs, options=exact, target_opset={"": 17, "ai.onnx.ml": 3})
+    exact = (
+        {StandardScaler: {"div": "div"}}
+        if isinstance(getattr(model, "steps", [[0]])[-1][-1], XGBRegressor)
+        else None
+    )
+    converted = convert_sklearn(
+        model, initial_types=inputs, options=exact, target_opset={"": 17, "ai.onnx.ml": 3}
+    )
     return onnxruntime.InferenceSession(converted.SerializeToString(), options)
 
 

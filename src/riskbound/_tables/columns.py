@@ -271,7 +271,15 @@ class _PolarsColumn(Column):
         return self.values if self.kind == "text" else None
 
     def _numbers(self) -> np.ndarray:
-        if type(self.values.dtype).__name__ in ("Float64", "Float32", "Int64", "Int32", "Int16", "Int8", "UInt32"):
+        if type(self.values.dtype).__name__ in (
+            "Float64",
+            "Float32",
+            "Int64",
+            "Int32",
+            "Int16",
+            "Int8",
+            "UInt32",
+        ):
             return self.values.to_numpy()
         return _FrameColumn(nw.from_native(self.values, series_only=True)).numbers()
 
