@@ -51,10 +51,10 @@ def best_of(calls, tolerance, settle):
     ours, *others = (np.asarray(result, float) for result in results)
     for theirs in others:
         np.testing.assert_allclose(theirs.reshape(ours.shape), ours, rtol=tolerance, atol=tolerance)
-    if min(first) > 0.1:
+    if min(first) > 0.5:
         return first
     time.sleep(0.12 * settle)
-    rounds = [4 if once < 0.005 else 2 if once < 0.1 else 0 for once in first]
+    rounds = [4 if once < 0.005 else 2 if once < 0.1 else int(once < 0.5) for once in first]
     return [
         min([once, *(seconds(call, at_least=0.004) for _ in range(count))])
         for call, once, count in zip(calls, first, rounds, strict=True)
