@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 KERNELS := $(wildcard csrc/*)
 
-.PHONY: demo test lint docs bench test-install test-sanitized build clean
+.PHONY: demo test lint docs bench test-install test-sanitized test-aarch64 build clean
 
 demo: $(VENV)/built
 	$(BIN)/python examples/concrete.py
@@ -35,6 +35,9 @@ test-install: $(VENV)/demo
 
 test-sanitized: $(VENV)/dev
 	.ci/sanitized $(ARGS)
+
+test-aarch64:
+	.ci/aarch64
 
 build: $(VENV)/built
 
