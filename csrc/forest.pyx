@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from riskbound._kernels.threads import thread_count
+
 from cpython.exc cimport PyErr_SetInterrupt
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport uint16_t, uint32_t, uint64_t
@@ -36,10 +38,15 @@ cdef extern from * nogil:
 
 cdef enum:
     FEWEST_SLICED_ROWS = 8  # so few never repay a block, and do not ask for its layout
-    FEW_ROWS = 32  # below this, a walk takes one row's trees together, and not one tree's rows
-    KEY_BYTES = 1 << 20  # of a block that is walked; a large tree is read from memory once a block
-    MOST_WALKED_ROWS = 8 * BLOCK_ROWS
+    # Below these, a walk takes one row's trees together, and not one tree's rows.
+    FEW_ROWS = 32
+    FEW_ROWS_FOR_LARGE_TREES = 96
+    LARGE_TREE_NODES = 4000
+    KEY_BYTES = 1 << 21  # of a block that is walked; a large tree is read from memory once a block
+    MOST_WALKED_ROWS = 20 * BLOCK_ROWS
     STACK_BYTES = 8192
+    LEAST_SHARED_NS = 50_000
+    LONGEST_ITEM_NS = 50_000_000  # for which Ctrl-C may have to wait
 
 
 cdef struct Forest:
@@ -55,7 +62,7 @@ cdef struct Job:
     Forest* forest
     const Slices* slices  # or NULL
     Matrix X
-    Py_ssize_t block_rows
+    Py_ssize_t block_rows, shares
     double* out
 
 
@@ -126,7 +133,7 @@ cdef void walk_block(const Walk* walk, const Block* block, char* room) noexcept 
     cdef char* keys = room + block.X.rows * sizeof(double)
     cdef Py_ssize_t member, tree
     read_keys(walk, &block.X, keys)
-    if block.X.rows < FEW_ROWS:
+    if block.X.rows < (FEW_ROWS_FOR_LARGE_TREES if trees.most_nodes > LARGE_TREE_NODES else FEW_ROWS):
         walk_few_rows(walk, block, keys)
         return
     for member in range(block.first_member, block.end_member):
@@ -136,8 +143,16 @@ cdef void walk_block(const Walk* walk, const Block* block, char* room) noexcept 
         finish(trees, block, member, room)
 
 
+cdef inline Py_ssize_t divide_up(Py_ssize_t count, Py_ssize_t size) noexcept nogil:
+    return (count + size - 1) // size
+
+
 cdef inline Py_ssize_t whole_blocks(Py_ssize_t rows) noexcept nogil:
-    return (rows + BLOCK_ROWS - 1) // BLOCK_ROWS
+    return divide_up(rows, BLOCK_ROWS)
+
+
+cdef inline Py_ssize_t blocks_of(const Job* job) noexcept nogil:
+    return divide_up(job.X.rows, job.block_rows)
 
 
 cdef Py_ssize_t room_to_slice(const Walk* walk, const Slices* slices, Py_ssize_t rows) noexcept nogil:
@@ -247,19 +262,18 @@ cdef int score_block(const Job* job, const Block* block) noexcept nogil:
 
 
 cdef int score_range(void* shared, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    """An item is one member on one block of rows."""
+    """An item is one share of the members on one block of rows."""
     cdef const Job* job = <const Job*>shared
-    cdef Py_ssize_t members = job.forest.walk.source.members
-    cdef Py_ssize_t first = start // members * job.block_rows
+    cdef Py_ssize_t members = job.forest.walk.source.members, shares = job.shares
+    cdef Py_ssize_t first_row = start // shares * job.block_rows, share = start % shares, end_share
     cdef Block block
-    block.first_member = start % members
     while start < stop:
-        block.X, block.out = some_rows(&job.X, first, job.block_rows), job.out + first * members
-        block.end_member = min(members, block.first_member + stop - start)
+        end_share = min(shares, share + stop - start)
+        block.X, block.out = some_rows(&job.X, first_row, job.block_rows), job.out + first_row * members
+        block.first_member, block.end_member = members * share // shares, members * end_share // shares
         if score_block(job, &block):
             return 1
-        start += block.end_member - block.first_member
-        first, block.first_member = first + job.block_rows, 0
+        start, first_row, share = start + end_share - share, first_row + job.block_rows, 0
     return 0
 
 
@@ -268,7 +282,9 @@ cdef inline bint claims_layout(Forest* forest, Py_ssize_t rows) noexcept nogil:
 
 
 cdef inline Job plan(Forest* forest, const Matrix* X, double* out) noexcept nogil:
-    cdef Job job = Job(forest, NULL, X[0], forest.most_walked_rows, out)
+    cdef Job job
+    job.forest, job.slices, job.X, job.block_rows, job.out = forest, NULL, X[0], forest.most_walked_rows, out
+    job.shares = 1
     if X.rows >= FEWEST_SLICED_ROWS:
         job.slices = <const Slices*>published(&forest.slices)
         if not slicing_pays(forest, job.slices, min(X.rows, <Py_ssize_t>BLOCK_ROWS)):
@@ -278,18 +294,34 @@ cdef inline Job plan(Forest* forest, const Matrix* X, double* out) noexcept nogi
     return job
 
 
+cdef void lay_out_for_routine(Forest* forest) noexcept with gil:
+    """A routine cannot raise. After a failure it walks, and the next call tries again."""
+    try:
+        (<Scorer>forest.owner).lay_out_slices()
+    except KeyboardInterrupt:
+        PyErr_SetInterrupt()  # for the driver, which can
+
+
 cdef int score_serially(void* forest, const Matrix* X, double* out) noexcept nogil:
     if claims_layout(<Forest*>forest, X.rows):
-        with gil:
-            try:
-                (<Scorer>(<Forest*>forest).owner).lay_out_slices()
-            except KeyboardInterrupt:
-                PyErr_SetInterrupt()  # for the driver, which can raise it
-            except MemoryError:
-                pass  # the walk needs no more memory
+        lay_out_for_routine(<Forest*>forest)
     cdef Job job = plan(<Forest*>forest, X, out)
-    cdef Py_ssize_t blocks = 1 if X.rows <= job.block_rows else (X.rows + job.block_rows - 1) // job.block_rows
-    return score_range(&job, 0, blocks * job.forest.walk.source.members)
+    cdef Block block
+    if job.slices == NULL and X.rows <= job.block_rows:  # spares one row the divisions
+        block.X, block.first_member, block.end_member, block.out = X[0], 0, job.forest.walk.source.members, out
+        return score_block(&job, &block)
+    return score_range(&job, 0, blocks_of(&job))
+
+
+cdef int score_in_parallel(Job* job) except -1:
+    """Blocks and shares are as large as the threads allow, since each reads the trees or the rows again."""
+    cdef Py_ssize_t pieces = 1, rows = job.X.rows
+    cdef double total_ns = rows * job.forest.walk.row_ns if job.slices == NULL else slicing_ns(job.slices, rows)
+    if total_ns > LEAST_SHARED_NS:
+        pieces = max(2 * <Py_ssize_t>thread_count(), <Py_ssize_t>(total_ns / LONGEST_ITEM_NS))
+        job.block_rows = min(job.block_rows, whole_blocks(divide_up(rows, pieces)) * BLOCK_ROWS)
+    job.shares = min(job.forest.walk.source.members, divide_up(pieces, blocks_of(job)))
+    return drive(score_range, job, blocks_of(job) * job.shares, total_ns / (blocks_of(job) * job.shares))
 
 
 cdef object empty = np.empty
@@ -315,7 +347,7 @@ cdef class Scorer:
         self.forest.most_walked_rows = rows - rows % BLOCK_ROWS if rows > BLOCK_ROWS else rows
         # The layout for slicing would give better figures, but it does not exist yet.
         cdef double sliced_ns = 0.002 * walk.source.count + 0.1 * walk.source.trees + 0.5 * walk.slot_count
-        rows = BLOCK_ROWS if sliced_ns < walk.row_ns / 2 else self.forest.most_walked_rows
+        rows = BLOCK_ROWS if sliced_ns < walk.row_ns / 2 else min(self.forest.most_walked_rows, 5 * BLOCK_ROWS)
         self.serial = Routine(
             score_serially, &self.forest, walk.source.width, walk.source.members, rows, min(sliced_ns, walk.row_ns)
         )
@@ -343,11 +375,7 @@ cdef class Scorer:
         if claims_layout(&self.forest, matrix.rows):
             self.lay_out_slices()
         cdef Job job = plan(&self.forest, &matrix, <double*>view_matrix(result, trees.members).data)
-        if trees.members < 8:  # too few to give each thread an item
-            job.block_rows = min(job.block_rows, whole_blocks(matrix.rows // 8 + 1) * BLOCK_ROWS)
-        cdef Py_ssize_t rows = min(job.block_rows, matrix.rows)
-        cdef double block_ns = rows * self.forest.walk.row_ns if job.slices == NULL else slicing_ns(job.slices, rows)
-        drive(score_range, &job, (matrix.rows + rows - 1) // rows * trees.members, block_ns / trees.members)
+        score_in_parallel(&job)
         return result
 
 

@@ -132,7 +132,10 @@ cdef bint is_symmetric(const Nodes* nodes, Py_ssize_t tree) noexcept:
 
 
 cdef class SliceLayout:
-    """`crowns_above` is the mean number of splits beyond which only the top of each tree is sliced."""
+    """Beyond `crowns_above` splits on average, only the top of each tree is sliced: its crown.
+
+    A tree's exits are the nodes at which its slicing ends, by leaf number. `mask_ns` is the cost of an operation.
+    """
 
     cdef Slices slices
     cdef Nodes nodes
@@ -161,7 +164,7 @@ cdef class SliceLayout:
             self.copy_leaves(most_paged_leaves)
         self.estimate_cost(len(first_trees) - 1, mask_ns)
         if self.crowned:
-            self.slices.row_ns += 0.6 * walk.row_ns
+            self.slices.row_ns += 0.4 * walk.row_ns
         self.distinct = self.tests = self.exits = self.labels = self.children = self.weights = None
 
     @property
@@ -372,6 +375,7 @@ cdef class SliceLayout:
         return 0
 
     cdef void estimate_cost(self, Py_ssize_t stages, double mask_ns) noexcept:
+        """The weights are operations on masks, fitted to timings of boosted trees and forests."""
         cdef const Stage* end = self.slices.stages + stages
         cdef Py_ssize_t tree
         cdef double steps = 2 * end.first_mask + self.distinct.term_count + 60 * end.first_source

@@ -12,6 +12,10 @@ from trees cimport (
 from walk cimport KEYS_A_PROBE, NarrowNode, Node, Slot, Walk, WideNode
 
 
+cdef enum:
+    CACHED_BYTES = 1 << 22
+
+
 cdef class WalkLayout:
     cdef Walk walk
     cdef list arrays
@@ -122,6 +126,7 @@ cdef class WalkLayout:
             start += size + leaves_apart * (size + 1) // 2
             roots[tree + 1] = start
         self.walk.nodes, self.walk.roots = nodes, roots
+        self.walk.uncached = cells * sizeof(Node) > CACHED_BYTES
         self.arrays += memory
         return True
 

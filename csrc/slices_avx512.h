@@ -90,10 +90,10 @@ FEATURES INLINE void add_paged_leaves(const sliced_tree *trees, int count, const
             const __m512i *pages = (const __m512i *)((const uint16_t *)leaves + trees[tree].first_leaf * words);
             const __m512i *at = (const __m512i *)(numbers + tree * BLOCK_ROWS + row);
             const int size = (int)trees[tree].leaves;
-#define ADD_128_ROWS(size)                                                              \
-    UNROLLED for (int v = 0; v < 4; v++) {                                              \
+#define ADD_128_ROWS(size)                                                                \
+    UNROLLED for (int v = 0; v < 4; v++) {                                                \
         look_up_pages(pages, size, words, _mm512_permutexvar_epi32(order, at[v]), found); \
-        add_words(found, words, sums + v * words);                                      \
+        add_words(found, words, sums + v * words);                                        \
     }
             if (size <= LEAVES_A_PAGE) {
                 ADD_128_ROWS(LEAVES_A_PAGE)

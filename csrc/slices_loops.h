@@ -8,7 +8,9 @@
 #define ALL_ROWS EACH_WORD(0xFFFF)
 
 #ifndef SELECT
-FEATURES INLINE bits NAMED(select)(bits choice, bits unset, bits set) { return XOR(unset, AND(choice, XOR(unset, set))); }
+FEATURES INLINE bits NAMED(select)(bits choice, bits unset, bits set) {
+    return XOR(unset, AND(choice, XOR(unset, set)));
+}
 #define SELECT NAMED(select)
 #endif
 
@@ -59,10 +61,10 @@ FEATURES static int NAMED(exceeds)(const char *numbers, ptrdiff_t stride, int si
                                    int allow_nan) {
     const int64_t refuse_nan = !allow_nan;
     int64_t found = 0;
-#define CHECK(type, step)                                                          \
-    for (ptrdiff_t i = 0; i < count; i++) do {                                     \
+#define CHECK(type, step)                                                           \
+    for (ptrdiff_t i = 0; i < count; i++) do {                                      \
         const double size = fabs(*(const type *)(numbers + i * (ptrdiff_t)(step))); \
-        found |= (size > largest) | (refuse_nan & (size != size));                 \
+        found |= (size > largest) | (refuse_nan & (size != size));                  \
     } while (0)
     BY_LAYOUT(CHECK);
 #undef CHECK
@@ -87,12 +89,12 @@ FEATURES INLINE int NAMED(search)(const float *values, int rows, const float *pi
     for (int row = 0; row < rows; row += ABREAST * LANES) {
         NAMED(places) at[ABREAST];
         UNROLLED for (int v = 0; v < ABREAST; v++) at[v] = FIRST_PLACES;
-#define STEP(level)                                                                  \
-    UNROLLED for (int v = 0; v < ABREAST; v++) {                                     \
-        const NAMED(floats) value = LOAD_FLOATS(values + row + v * LANES);           \
-        const NAMED(floats) pivot = LOOK_UP(pivots + (1 << (level)), level, at[v]);  \
-        if (watch) tied |= ANY_EQUAL(value, pivot);                                  \
-        at[v] = DESCEND(at[v], value, pivot);                                        \
+#define STEP(level)                                                                 \
+    UNROLLED for (int v = 0; v < ABREAST; v++) {                                    \
+        const NAMED(floats) value = LOAD_FLOATS(values + row + v * LANES);          \
+        const NAMED(floats) pivot = LOOK_UP(pivots + (1 << (level)), level, at[v]); \
+        if (watch) tied |= ANY_EQUAL(value, pivot);                                 \
+        at[v] = DESCEND(at[v], value, pivot);                                       \
     }
         UNROLLED for (int level = 0; level < 9; level++) if (level < levels) STEP(level)
         for (int level = 9; level < levels; level++) STEP(level)
@@ -151,7 +153,8 @@ FEATURES INLINE void NAMED(find_symmetric)(int depth, int wide, const uint16_t *
                                            uint16_t *numbers) {
     EACH_PART {
         bits planes[MOST_PLANES];
-        UNROLLED for (int b = 0; b < 8 + 8 * wide; b++) planes[b] = b < depth ? PART(masks, tests[depth - 1 - b]) : NO_ROWS;
+        UNROLLED for (int b = 0; b < 8 + 8 * wide; b++)
+            planes[b] = b < depth ? PART(masks, tests[depth - 1 - b]) : NO_ROWS;
         NAMED(store_numbers)(planes, wide, part, numbers);
     }
 }
@@ -164,10 +167,10 @@ FEATURES INLINE void NAMED(find_shallow)(int depth, const uint16_t *tests, const
 #define AMONG_8(first) SELECT(turn[3], AMONG_4(first), AMONG_4(first + 4))
 #define AMONG_16(first) SELECT(turn[4], AMONG_8(first), AMONG_8(first + 8))
 #define AMONG_32(first) SELECT(turn[5], AMONG_16(first), AMONG_16(first + 16))
-#define LEVEL(level, width)                                      \
-    if (level < depth) {                                         \
+#define LEVEL(level, width)                                             \
+    if (level < depth) {                                                \
         UNROLLED for (int b = level; b > 0; b--) turn[b] = turn[b - 1]; \
-        turn[0] = AMONG_##width(width - 1);                      \
+        turn[0] = AMONG_##width(width - 1);                             \
     }
     EACH_PART {
         bits turn[MOST_PLANES]; /* the latest first */
@@ -235,13 +238,13 @@ FEATURES static void NAMED(find_leaves)(const sliced_tree *tree, const uint16_t 
 /* With a constant count, the loop over trees unrolls and a row's total stays in a register. */
 FEATURES INLINE void NAMED(add_plain_leaves)(const sliced_tree *trees, int count, const void *leaves, int single,
                                              const uint16_t *numbers, int rows, void *totals) {
-#define ADD(type)                                                                                        \
-    const type *tables[TREES_AT_ONCE];                                                                   \
+#define ADD(type)                                                                                                   \
+    const type *tables[TREES_AT_ONCE];                                                                              \
     UNROLLED for (int tree = 0; tree < count; tree++) tables[tree] = (const type *)leaves + trees[tree].first_leaf; \
-    for (ptrdiff_t row = 0; row < rows; row++) {                                                         \
-        type total = ((type *)totals)[row];                                                              \
-        UNROLLED for (int tree = 0; tree < count; tree++) total += tables[tree][numbers[tree * BLOCK_ROWS + row]]; \
-        ((type *)totals)[row] = total;                                                                   \
+    for (ptrdiff_t row = 0; row < rows; row++) {                                                                    \
+        type total = ((type *)totals)[row];                                                                         \
+        UNROLLED for (int tree = 0; tree < count; tree++) total += tables[tree][numbers[tree * BLOCK_ROWS + row]];  \
+        ((type *)totals)[row] = total;                                                                              \
     }
     if (single) {
         ADD(float)

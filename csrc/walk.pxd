@@ -68,6 +68,7 @@ cdef struct Walk:
     double usual_depth
     double row_ns  # the rough cost of a row
     bint narrow, has_categories
+    bint uncached  # whether the nodes are too many to stay in the cache
 
 
 cdef inline Py_ssize_t key_bytes(const Walk* walk) noexcept nogil:
@@ -138,7 +139,6 @@ cdef inline void make_keys(const Node* kind, const Walk* walk, const Matrix* row
 
 
 cdef inline const Node* step(const Node* node, const char* keys, const uint32_t* right_words) noexcept nogil:
-    """Trees without categories pass a constant NULL, which removes their part."""
     cdef size_t slot = node.slot, ahead = node.left
     cdef uint64_t word
     if Node is NarrowNode:
@@ -151,34 +151,45 @@ cdef inline const Node* step(const Node* node, const char* keys, const uint32_t*
     return node + ahead
 
 
-cdef inline void advance(
-    const Node** at, Py_ssize_t count, const char* keys, const uint32_t* offsets, const uint32_t* right_words
+cdef inline void advance_by_rule(
+    const Node** at, Py_ssize_t count, const char* keys, const uint32_t* offsets, Py_ssize_t steps, bint uncached,
+    const uint32_t* right_words,
 ) noexcept nogil:
-    """Two steps for each walker. The arrays have room for ABREAST more, which repeat the last."""
     cdef const Node* group[ABREAST]
-    cdef Py_ssize_t i, first = 0
+    cdef Py_ssize_t i, first
+    # Two steps at once save work, but only where the second need not wait for memory.
+    for _ in range(steps if uncached else steps & 1):
+        for i in range(count):
+            at[i] = step(at[i], keys if offsets == NULL else keys + offsets[i], right_words)
+            prefetch(at[i])
     for i in range(ABREAST):
         at[count + i] = at[count - 1]
-    while first < count:
-        for i in range(ABREAST):
-            group[i] = step(at[first + i], keys if offsets == NULL else keys + offsets[first + i], right_words)
-        for i in range(ABREAST):
-            at[first + i] = step(group[i], keys if offsets == NULL else keys + offsets[first + i], right_words)
-            prefetch(at[first + i])
-        first += ABREAST
+    for _ in range(0 if uncached else steps >> 1):
+        first = 0
+        while first < count:
+            for i in range(ABREAST):
+                group[i] = step(at[first + i], keys if offsets == NULL else keys + offsets[first + i], right_words)
+            for i in range(ABREAST):
+                at[first + i] = step(group[i], keys if offsets == NULL else keys + offsets[first + i], right_words)
+                prefetch(at[first + i])
+            first += ABREAST
 
 
-cdef inline void advance_by_any_rule(
-    const Walk* walk, const Node** at, Py_ssize_t count, const char* keys, const uint32_t* offsets
+cdef inline void advance(
+    const Walk* walk, const Node** at, Py_ssize_t count, const char* keys, const uint32_t* offsets, Py_ssize_t steps
 ) noexcept nogil:
+    """Each walker reads the keys at its offset, if there are offsets. Both arrays have room for ABREAST more.
+
+    The constant NULLs let the compiler make a loop for each case.
+    """
     if walk.has_categories and offsets == NULL:
-        advance(at, count, keys, NULL, walk.right_words)
+        advance_by_rule(at, count, keys, NULL, steps, walk.uncached, walk.right_words)
     elif walk.has_categories:
-        advance(at, count, keys, offsets, walk.right_words)
+        advance_by_rule(at, count, keys, offsets, steps, walk.uncached, walk.right_words)
     elif offsets == NULL:
-        advance(at, count, keys, NULL, NULL)
+        advance_by_rule(at, count, keys, NULL, steps, walk.uncached, NULL)
     else:
-        advance(at, count, keys, offsets, NULL)
+        advance_by_rule(at, count, keys, offsets, steps, walk.uncached, NULL)
 
 
 cdef inline void descend(
@@ -195,10 +206,10 @@ cdef inline void descend(
     cdef const Node* node
     cdef Py_ssize_t i, walker, left = 0
     if stride:
-        for i in range(count + ABREAST):
-            offsets[i] = <uint32_t>(min(i, count - 1) * stride)
-    for _ in range((steps + 1) >> 1):
-        advance_by_any_rule(walk, at, count, keys, &offsets[0] if stride else NULL)
+        for i in range(count):
+            offsets[i] = <uint32_t>i * <uint32_t>stride
+        memset(&offsets[count], 0, ABREAST * sizeof(uint32_t))
+    advance(walk, at, count, keys, &offsets[0] if stride else NULL, steps)
     if steps >= walk.most_depth:
         return
     for i in range(count):
@@ -210,10 +221,8 @@ cdef inline void descend(
         if stride:
             for i in range(count):
                 offsets[i] = walkers[i] * <uint32_t>stride
-            for i in range(ABREAST):
-                offsets[count + i] = 0
-        for _ in range(LATER_STEPS >> 1):
-            advance_by_any_rule(walk, &going[0], count, keys, &offsets[0] if stride else NULL)
+            memset(&offsets[count], 0, ABREAST * sizeof(uint32_t))
+        advance(walk, &going[0], count, keys, &offsets[0] if stride else NULL, LATER_STEPS)
         for i in range(count):
             walker, node = walkers[i], going[i]
             at[walker] = node
@@ -288,8 +297,8 @@ cdef inline void walk_one_tree(
     cdef const Node* root = nodes + walk.roots[tree]
     # Where the rows will visit much of the next tree, it is quicker to fetch all of it in order meanwhile.
     cdef const char* ahead = <const char*>(nodes + walk.roots[tree + 1])
-    cdef Py_ssize_t lines = (walk.roots[min(tree + 2, walk.source.trees)] - walk.roots[tree + 1]) * sizeof(Node) >> 6
-    cdef Py_ssize_t lines_a_party = lines * PARTY // rows if lines < 4 * rows else 0
+    cdef Py_ssize_t lines = (<const char*>(nodes + walk.roots[min(tree + 2, walk.source.trees)]) - ahead) // CACHE_LINE
+    cdef Py_ssize_t lines_a_party = lines // ((rows + PARTY - 1) // PARTY) if walk.uncached and lines < 4 * rows else 0
     while first < rows:
         for _ in range(lines_a_party):
             prefetch(ahead)

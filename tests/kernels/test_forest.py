@@ -217,6 +217,24 @@ def test_threads_may_share_the_routine_from_its_first_call(splits):
         assert_array_equal(result, expected[:size])
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_layout_that_fails_is_tried_again(monkeypatch):
+    random, failures = np.random.default_rng(0), []
+    trees = random_trees(random)
+    X = random_rows(random, trees, 50)
+
+    def fail(*_):
+        failures.append(1)
+        raise MemoryError
+
+    monkeypatch.setattr(kernels, "_slice_trees", fail)
+    forest = Forest(trees)
+    with pytest.raises(MemoryError):
+        forest.predict(X)
+    assert_array_equal(run_routine(forest, X), reference_trees.predict_trees(trees, X))
+    assert len(failures) == 2
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("value", [2.0, -2.5, np.inf, np.nan])
 def test_magnitudes_are_checked_in_any_layout(dtype, value):

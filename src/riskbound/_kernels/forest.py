@@ -23,7 +23,7 @@ class _InstructionSet(NamedTuple):
 
 # In the order of csrc/slices.h.
 _INSTRUCTION_SETS = (
-    _InstructionSet("0", "portable", 1.0, 1000),
+    _InstructionSet("0", "portable", 0.8, 1000),
     _InstructionSet("avx2", "AVX2", 0.5, 1200),
     _InstructionSet("avx512", "AVX-512", 0.3, 1500),
 )
