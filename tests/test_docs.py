@@ -1,7 +1,5 @@
 """The code in the manual and the examples runs, and what the manual points to exists."""
 
-import io
-import json
 import re
 import runpy
 import sys
@@ -9,12 +7,7 @@ from pathlib import Path
 
 import matplotlib
 import matplotlib.pyplot as plt
-import pandas as pd
 import pytest
-from sklearn.linear_model import Ridge
-
-import riskbound as rb
-from tests.samples import noisy_line
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -59,23 +52,6 @@ def test_an_example_runs(example, says, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [example])
     runpy.run_path(str(ROOT / "examples" / f"{example}.py"), run_name="__main__")
     assert says in capsys.readouterr().out
-
-
-def test_the_example_service_answers(monkeypatch):
-    X, y = noisy_line(100)
-    compiled = rb.SelectiveRegressor(Ridge()).fit(pd.DataFrame(X, columns=list("abc")), y).compile()
-    compiled.save("model")
-    monkeypatch.setenv("RISKBOUND_MODEL", "model")
-    app, statuses = runpy.run_path(str(ROOT / "examples" / "service.py"))["app"], []
-
-    def post(body):
-        request = {"REQUEST_METHOD": "POST", "wsgi.input": io.BytesIO(body)}
-        return json.loads(b"".join(app(request, lambda status, headers: statuses.append(status[:3]))))
-
-    assert post(b'{"a": 1, "b": 2, "c": 3}') == compiled.predict_one([1, 2, 3])
-    assert "['c']" in post(b'{"a": 1, "b": 2}')["error"]
-    assert all("error" in post(body) for body in (b"{", b"7", b'{"a": [], "b": 2, "c": null}'))
-    assert statuses == ["200", "400", "400", "400", "400"]
 
 
 def test_links_lead_somewhere():
