@@ -30,7 +30,7 @@ MODELS = {  # and the least ratio to the first peer
 }
 SETTINGS = {"best": "", "AVX2": "avx2", "portable": "0"}
 
-pytestmark = pytest.mark.filterwarnings("ignore:::onnx", "ignore:::daal4py", "ignore:::treelite")
+pytestmark = pytest.mark.filterwarnings("ignore:X has feature names")  # one model scores both forms
 
 
 def onedal(model):
@@ -46,14 +46,11 @@ def onnx_runtime(model, X):
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxmltools
     import onnxruntime
-    import skl2onnx
     from onnxmltools.convert.common.data_types import FloatTensorType
 
     onnxruntime.disable_telemetry_events()
     rows, types = np.ascontiguousarray(X, np.float32), [("X", FloatTensorType([None, X.shape[1]]))]
-    if isinstance(model, RandomForestRegressor):
-        graph = skl2onnx.to_onnx(model, rows[:1])
-    elif isinstance(model, LGBMRegressor):
+    if isinstance(model, LGBMRegressor):
         graph = onnxmltools.convert_lightgbm(model, initial_types=types)
     else:
         graph = onnxmltools.convert_xgboost(model, initial_types=types)
@@ -67,6 +64,8 @@ def onnx_runtime(model, X):
 def peers_of(model, X):
     if isinstance(model, CatBoostRegressor):
         return {"CatBoost": lambda rows: model.predict(rows, thread_count=thread_count())}
+    if isinstance(model, RandomForestRegressor):  # ONNX Runtime is slower than oneDAL, and slow to convert to
+        return {"oneDAL": onedal(model)}
     return {"oneDAL": onedal(model), "ONNX Runtime": onnx_runtime(model, X)}
 
 

@@ -133,7 +133,8 @@ cdef void walk_block(const Walk* walk, const Block* block, char* room) noexcept 
     cdef char* keys = room + block.X.rows * sizeof(double)
     cdef Py_ssize_t member, tree
     read_keys(walk, &block.X, keys)
-    if block.X.rows < (FEW_ROWS_FOR_LARGE_TREES if trees.most_nodes > LARGE_TREE_NODES else FEW_ROWS):
+    cdef Py_ssize_t few = FEW_ROWS_FOR_LARGE_TREES if trees.most_nodes > LARGE_TREE_NODES else FEW_ROWS
+    if block.X.rows < min(few, 2 * trees.trees):
         walk_few_rows(walk, block, keys)
         return
     for member in range(block.first_member, block.end_member):
