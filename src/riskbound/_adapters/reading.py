@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 
 from riskbound._kernels.trees import BY_CATEGORY, MISSING_LEFT, LinkName, Trees, breadth_first, starts_of
 from riskbound._models.forest import ForestMembers
+from riskbound._tables.rows import Chunk
 from riskbound._transforms.input_rules import InputRules
-from riskbound._types import Floats
+from riskbound._types import Floats, Indices, Table
 
 
 class Unfusable(Exception):
@@ -69,6 +70,16 @@ def join(readings: Iterable[Reading], origin: str) -> ForestMembers:
     arrays = {name: np.concatenate([member.pop(name) for member in packed]) for name in list(packed[0])}
     trees = Trees(**arrays, link=reading.link, single=reading.single, width=reading.intake.encoding.width)
     return ForestMembers(reading.intake, trees, origin)
+
+
+def leaves_reached(reading: Reading, numbers: np.ndarray, X: Table) -> Indices:
+    """(trees, rows): which of the nodes' `numbers` each row ends at. The libraries take ten times as long to say."""
+    packed = _pack(reading._replace(nodes=reading.nodes._replace(leaf=numbers.astype(np.float64))), 0)
+    count = len(packed["node_counts"])
+    packed |= {"tree_counts": np.ones(count, np.int64), "base": np.zeros(count), "divisor": np.ones(count)}
+    trees = Trees(**packed, link="identity", single=reading.single, width=reading.intake.encoding.width)
+    members = ForestMembers(reading.intake, trees, "leaves")
+    return Chunk(X).stream_one(members.chunk_rows(), members.evaluate).T.astype(np.intp, order="C")
 
 
 def rounding_to(float32: np.ndarray) -> Floats:

@@ -91,7 +91,7 @@ def one_hot(step: LibraryModel, stage: Stage) -> list[Symbolic]:
         categories, (columns, rare) = _categories(step, stage, at), _grouped(step, at)
         unknown = rare if step.handle_unknown in ("infrequent_if_exist", "warn") else -1
         dropped = -1 if step.drop_idx_ is None or step.drop_idx_[at] is None else columns[step.drop_idx_[at]]
-        made = categories.indicators(columns, columns.max() + 1, unknown)
+        made = categories.indicators(columns, int(columns.max()) + 1, unknown)
         indicators += [column for place, column in enumerate(made) if place != dropped]
     return indicators
 

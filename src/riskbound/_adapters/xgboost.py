@@ -32,8 +32,7 @@ class _Library(Adapter):
         return self.trace_with_offset(X, y, None)
 
     def trace_with_offset(self, X: Table, y: Floats, offset: Floats | None) -> Trace | None:
-        booster = self.model if self.kind == "Booster" else self.model.get_booster()
-        return xgboost_trace(booster, lambda rounds: self._leaves(X, rounds), y, offset)
+        return xgboost_trace(self.model, X, y, offset)
 
     def predict_with_offset(self, X: Table, offset: Floats) -> np.ndarray:
         return self.predictor.predict(X, base_margin=offset)
@@ -45,9 +44,6 @@ class _Library(Adapter):
         stage.inputs.rounding = max(stage.inputs.rounding, rounding)
         return raw_output(replace(members, trees=replace(members.trees, base=np.zeros(1))), stage)[:, 0]
 
-    def _leaves(self, X: Table, rounds: int) -> np.ndarray:
-        raise NotImplementedError
-
 
 class XGBoost(_Library):
     classes = ("XGBRegressor", "XGBRFRegressor", "XGBModel")
@@ -55,9 +51,6 @@ class XGBoost(_Library):
     squared_losses = ("reg:squarederror",)
     offset_parameters = ("base_margin", "base_margin_eval_set")
     validation_weights = "sample_weight_eval_set"
-
-    def _leaves(self, X: Table, rounds: int) -> np.ndarray:
-        return self.model.apply(X, iteration_range=(0, rounds))
 
     def predict_with_offset(self, X: Table, offset: Floats) -> np.ndarray:
         """In place, DART would add the offset once for each tree."""
@@ -88,9 +81,6 @@ class XGBoostBooster(_Library):
 
     def feature_names(self) -> tuple[str, ...] | None:
         return tuple(self.model.feature_names or ()) or None
-
-    def _leaves(self, X: Table, rounds: int) -> np.ndarray:
-        return self.predictor.predict(X, pred_leaf=True, iteration_range=(0, rounds))
 
     def link(self) -> LinkName | None:
         return LINKS.get(json.loads(self.model.save_config())["learner"]["objective"]["name"])

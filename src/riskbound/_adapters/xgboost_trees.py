@@ -1,7 +1,6 @@
 """XGBoost goes left if float32(x) < t, sends a category in the set right, and adds leaves in float32."""
 
 import json
-from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
@@ -13,6 +12,7 @@ from riskbound._adapters.reading import (
     Unfusable,
     bit_sets,
     float32_below,
+    leaves_reached,
     require_known,
     rounding_to,
 )
@@ -45,7 +45,7 @@ def read_xgboost(model: LibraryModel, rows: Table) -> Reading:
     """An estimator predicts in place, up to its best iteration. A Booster takes a DMatrix, and uses every tree."""
     in_place = hasattr(model, "get_booster")
     saved = decode(bytes((model.get_booster() if in_place else model).save_raw("ubj")))
-    learner, cuts_labels = saved["learner"], list(saved["version"]) < [3, 4]
+    learner = saved["learner"]
     booster, objective = learner["gradient_booster"], learner["objective"]["name"]
     if booster["name"] == "gblinear":
         raise Unfusable("XGBoost's gblinear booster has no trees")
@@ -59,14 +59,6 @@ def read_xgboost(model: LibraryModel, rows: Table) -> Reading:
     require_known(fields, _FIELDS.split(), "field")
     require_known([booster["name"]], ("gbtree", "dart"), "booster")
     require_known([objective], LINKS, "objective")
-    width = int(learner["learner_model_param"]["num_feature"])
-    intake = InputRules(
-        Encoding(_categories(forest, width, rows if cuts_labels else None), closed=True),
-        largest=None if in_place else float(rounding_to(np.array(np.finfo(np.float32).max))),
-        missing=_missing_range(model.missing) if in_place else None,
-        absent="missing",
-        typed=True,
-    )
     link = LINKS[objective]
     base, nodes = _margin(bases[0], link), _nodes(trees)
     leaf = nodes.leaf
@@ -75,13 +67,28 @@ def read_xgboost(model: LibraryModel, rows: Table) -> Reading:
         leaf = leaf + np.float32(base) - np.float32(base)
     weights = np.array(booster.get("weight_drop", forest.get("weight_drop", [1] * len(trees))), np.float32)
     leaf = leaf * np.repeat(weights[: len(trees)], np.asarray(nodes.counts))
-    return Reading(nodes._replace(leaf=leaf), intake, base, link=link, single=True)
+    return Reading(
+        nodes._replace(leaf=leaf), _input_rules(model, saved, forest, rows), base, link=link, single=True
+    )
 
 
-def xgboost_trace(
-    booster: LibraryModel, apply: Callable[[int], np.ndarray], y: Floats, offset: Floats | None
-) -> TreeTrace | None:
-    """`apply` gives the rows' leaves in the first rounds. A leaf keeps the sum of its rows' Hessians, not a count."""
+def _input_rules(
+    model: LibraryModel, saved: dict[str, Any], forest: dict[str, Any], rows: Table
+) -> InputRules:
+    in_place, cuts_labels = hasattr(model, "get_booster"), list(saved["version"]) < [3, 4]
+    width = int(saved["learner"]["learner_model_param"]["num_feature"])
+    return InputRules(
+        Encoding(_categories(forest, width, rows if cuts_labels else None), closed=True),
+        largest=None if in_place else float(rounding_to(np.array(np.finfo(np.float32).max))),
+        missing=_missing_range(model.missing) if in_place else None,
+        absent="missing",
+        typed=True,
+    )
+
+
+def xgboost_trace(model: LibraryModel, X: Table, y: Floats, offset: Floats | None) -> TreeTrace | None:
+    """A leaf keeps the sum of its rows' Hessians, not a count."""
+    booster = model.get_booster() if hasattr(model, "get_booster") else model
     config = json.loads(booster.save_config())["learner"]
     objective, booster_config = config["objective"]["name"], config["gradient_booster"]
     if booster_config["name"] == "gblinear":
@@ -92,11 +99,15 @@ def xgboost_trace(
     rounds = min(booster.num_boosted_rounds(), -(-most // per_round) if objective in _COUNTING else 1)
     if rounds == 0:
         return None
-    learner = decode(bytes(booster[:rounds].save_raw("ubj")))["learner"]
+    whole = decode(bytes(booster[:rounds].save_raw("ubj")))
+    learner = whole["learner"]
     saved = learner["gradient_booster"]
     forest = saved.get("gbtree", saved)["model"]
     trees, drops_out = forest["trees"][:most], "weight_drop" in {*saved, *forest}
-    reached = apply(rounds).reshape(len(y), -1).T[:most].astype(np.intp, order="C")
+    reading = Reading(_nodes(trees), _input_rules(model, whole, forest, X), single=True)
+    reached = leaves_reached(
+        reading, np.concatenate([np.arange(size) for size in np.ravel(reading.nodes.counts)]), X
+    )
     counts = [np.where(tree["left_children"] < 0, tree["sum_hessian"].astype(float), 0) for tree in trees]
     if offset is not None and LINKS.get(objective) == "exp":
         hessians = _first_hessians(config["objective"], y, offset)

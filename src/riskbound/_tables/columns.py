@@ -1,5 +1,6 @@
 """One column of any table, read as numbers or as labels."""
 
+import contextlib
 import datetime
 import decimal
 import numbers
@@ -59,6 +60,12 @@ class Column:
         """Numbers, however they are stored, or an error that names the column."""
         if self.kind == "number":
             return self.numbers()
+        if self.kind == "object" and set(map(type, values := np.asarray(self.values).tolist())) <= {
+            float,
+            int,
+        }:
+            with contextlib.suppress(OverflowError):  # the slow way names the column
+                return np.array(values, np.float64)
         return self.convert(lambda value: number_in(name, value))
 
     def convert(self, function: Callable[[Any], float]) -> Floats:

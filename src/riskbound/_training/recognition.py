@@ -13,6 +13,7 @@ from scipy import sparse
 from scipy.linalg import null_space
 from scipy.special import chdtr, gammaln
 
+from riskbound._adapters.reading import Unexpected, Unfusable
 from riskbound._adapters.registry import adapter_of
 from riskbound._adapters.traces import Leaves, LinearTrace, StoredTrace, Trace, TreeTrace
 from riskbound._kernels.equations import standardised_scores
@@ -44,8 +45,8 @@ def refuse_training_rows(model: Model, data: Dataset, name: str = "the estimator
     try:
         with np.errstate(all="ignore"):
             trace = _trace(model, data)
-    except (AttributeError, LookupError, TypeError, ValueError):
-        return  # These are the errors of a library whose layout has changed, which is no reason to refuse.
+    except (AttributeError, LookupError, TypeError, ValueError, Unexpected, Unfusable):
+        return  # These are the errors of a model that cannot be read, which is no reason to refuse.
     if isinstance(trace, TreeTrace) and _fills_leaves(trace, data.X):
         sign = "they fill its leaves too nearly as its training rows did"
     elif isinstance(trace, LinearTrace) and _solves_equations(trace, data.X):

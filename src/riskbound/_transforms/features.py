@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from riskbound._tables.labels import Label, as_codes, as_label
 from riskbound._tables.rows import Chunk, Rows
 from riskbound._tables.sparse import fullest_columns, is_sparse
 from riskbound._transforms.base import Transform
-from riskbound._transforms.encoding import Encoding, within_float32
+from riskbound._transforms.encoding import LARGEST_FLOAT32, Encoding
 from riskbound._types import Table
 
 _MOST_CATEGORIES = 250
@@ -50,7 +51,15 @@ class Features(Transform):
 
 
 def _count_categories(X: Table) -> list[Counter[Label] | None]:
-    return [None] * X.shape[1] if is_sparse(X) else list(map(_count_labels, Chunk(X).columns()))
+    if is_sparse(X):
+        return [None] * X.shape[1]
+    if (numbers := (rows := Chunk(X)).numbers()) is not None:
+        return [None if usable else Counter() for usable in _has_usable_number(numbers).tolist()]
+    return list(map(_count_labels, rows.columns()))
+
+
+def _has_usable_number(numbers: np.ndarray) -> Any:
+    return (np.abs(numbers, dtype=np.float64) <= LARGEST_FLOAT32).any(axis=0)
 
 
 def _count_labels(column: Column) -> Counter[Label] | None:
@@ -59,9 +68,7 @@ def _count_labels(column: Column) -> Counter[Label] | None:
     They come in order of first appearance, so that ties do not depend on what the labels are called.
     """
     if column.kind in ("number", "time"):
-        return (
-            Counter() if np.isnan(within_float32(column.numbers().astype(float, copy=False))).all() else None
-        )
+        return None if _has_usable_number(column.numbers()) else Counter()
     labels, places = column.factorize()
     used, codes = as_codes(places, "X")
     counts = {
