@@ -59,7 +59,7 @@ class CompiledModel(IntervalQueries, Part):
     schema: Schema
     outputs: IntervalOutputs | Gate
     n_jobs: int | None = field(default=None, metadata={"stored": False})
-    notes: str | None = None
+    _metadata: str | None = None
     """The user's metadata, as JSON."""
 
     columns: tuple[str, ...] = field(init=False)
@@ -79,7 +79,7 @@ class CompiledModel(IntervalQueries, Part):
     @property
     def metadata(self) -> dict[str, Any]:
         """A copy of the metadata in the file that the model was loaded from. It is empty if there was none."""
-        return json.loads(self.notes or "{}")
+        return json.loads(self._metadata or "{}")
 
     @property
     def scorer(self) -> IntervalScorer:
@@ -203,7 +203,7 @@ class CompiledModel(IntervalQueries, Part):
         >>> np.array_equal(loaded.predict_interval(X), model.predict_interval(X))
         True
         """
-        save(self if metadata is None else replace(self, notes=_as_json(metadata)), file)
+        save(self if metadata is None else replace(self, _metadata=_as_json(metadata)), file)
 
     @classmethod
     def load(cls, file: File) -> "CompiledModel":

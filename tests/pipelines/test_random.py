@@ -86,9 +86,9 @@ def test_a_random_pipeline_equals_scikit_learn(seed, saved, tmp_path):
     rows, own = take_rows(rows, np.flatnonzero(np.isfinite(own))), own[np.isfinite(own)]
     with warnings.catch_warnings():
         warnings.filterwarnings("error", ".*could not be fused")
-        calibrating = take_rows(rows, slice(100))
+        calibrating = take_rows(rows, slice(len(own) - 40, None))
         compiled = rb.ConformalRegressor(model, assume_independent=True).calibrate(
-            calibrating, rng.normal(size=100)
+            calibrating, rng.normal(size=40)
         )
     compiled = compiled.compile()
     assert compiled.scoring_path.startswith("fused")

@@ -26,7 +26,9 @@ class Stored(NamedTuple):
 
 
 PARTS = {
-    "compiled_model": Stored("_compiled:CompiledModel", 1, added={"notes": 2}, spelled={"notes": "metadata"}),
+    "compiled_model": Stored(
+        "_compiled:CompiledModel", 1, added={"_metadata": 2}, spelled={"_metadata": "metadata"}
+    ),
     "mondrian": Stored("_conformal.mondrian:Mondrian", 1),
     "interval_outputs": Stored("_conformal.outputs:IntervalOutputs", 1),
     "intervals": Stored(
