@@ -3,7 +3,6 @@
 Each ratio is a peer's time over ours, on as many threads. The kernels were not tuned on these tables.
 """
 
-import os
 import statistics
 import time
 
@@ -17,6 +16,7 @@ from xgboost import XGBRegressor
 
 import riskbound as rb
 from benchmarks.data import load
+from benchmarks.onnx_peer import start_session
 from benchmarks.race import duration, seconds
 from riskbound._kernels.threads import thread_count
 
@@ -43,21 +43,15 @@ def onedal(model):
 
 def onnx_runtime(model, X):
     """It is given float32 rows, which are all that it takes, and is not charged for converting them."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxmltools
-    import onnxruntime
     from onnxmltools.convert.common.data_types import FloatTensorType
 
-    onnxruntime.disable_telemetry_events()
     rows, types = np.ascontiguousarray(X, np.float32), [("X", FloatTensorType([None, X.shape[1]]))]
     if isinstance(model, LGBMRegressor):
         graph = onnxmltools.convert_lightgbm(model, initial_types=types)
     else:
         graph = onnxmltools.convert_xgboost(model, initial_types=types)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = thread_count()
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    session = onnxruntime.InferenceSession(graph.SerializeToString(), options, ["CPUExecutionProvider"])
+    session = start_session(graph, thread_count())
     return lambda _: session.run(None, {"X": rows})[0]
 
 

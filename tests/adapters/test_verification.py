@@ -15,7 +15,8 @@ from xgboost import XGBRegressor
 from riskbound._adapters import reading, sklearn_parameters, sklearn_trees, xgboost_trees
 from riskbound._adapters.fuse import fuse
 from riskbound._adapters.reading import Unexpected
-from riskbound._adapters.verification import REAL_ROWS, verify
+from riskbound._adapters.samples import REAL_ROWS
+from riskbound._adapters.verification import verify
 from riskbound._kernels.trees import BY_CATEGORY, MISSING_LEFT
 from riskbound._tables.frames import evenly_spaced, take_rows
 from riskbound._transforms.encoding import Encoding

@@ -10,8 +10,9 @@ from scipy.special import logit
 from riskbound._adapters.base import Adapter
 from riskbound._adapters.reading import Unexpected, Unfusable, Unlike
 from riskbound._adapters.registry import adapter_of
+from riskbound._adapters.samples import some_rows, varied_rows
 from riskbound._adapters.stage import Inputs
-from riskbound._adapters.verification import some_rows, varied_rows, verify, verify_program
+from riskbound._adapters.verification import verify, verify_program
 from riskbound._kernels.program import Program
 from riskbound._models.base import Members, NativeMembers
 from riskbound._models.composite import SideBySide

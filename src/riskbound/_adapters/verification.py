@@ -12,14 +12,10 @@ from riskbound._models.base import Members
 from riskbound._models.composite import BeforeInverse
 from riskbound._models.forest import ForestMembers
 from riskbound._models.linear import LinearMembers
-from riskbound._tables.frames import copy_table, count_columns, count_rows, evenly_spaced, take_rows
-from riskbound._tables.rows import Chunk
+from riskbound._tables.frames import copy_table, count_rows
 from riskbound._tables.sparse import is_sparse
 from riskbound._transforms.encoding import Encoding
 from riskbound._types import Floats, Table
-
-REAL_ROWS = 64
-_MOST_SEARCHED, _MOST_VARIED = 20_000, 256
 
 Predictor = Callable[[Table], Table]
 
@@ -35,36 +31,6 @@ def on_real_rows(function: Predictor, rows: Table) -> Table:
         raise Unfusable(
             f"the model refuses a sample of the rows ({type(error).__name__}: {cause})"
         ) from error
-
-
-def some_rows(X: Table) -> Table:
-    return take_rows(X, evenly_spaced(count_rows(X), REAL_ROWS))
-
-
-def varied_rows(X: Table) -> Table:
-    """Some rows, and others that show each column's labels, its kinds of missing value and its extremes."""
-    if is_sparse(X) or count_columns(X) is None:
-        return some_rows(X)
-    searched = evenly_spaced(count_rows(X), _MOST_SEARCHED)
-    gaps, others = [searched[:0]], [searched[:0]]
-    for column in Chunk(take_rows(X, searched)).columns():
-        if column.kind in ("number", "time"):
-            values = column.numbers().astype(np.float64)
-            missing = np.isnan(values)
-            others.append(np.where(missing, 0, [values, -values]).argmax(axis=1))
-        else:
-            places = column.factorize()[1]
-            missing = np.isin(
-                places, [-1, *(at for at, label in enumerate(column.factorize()[0]) if label is None)]
-            )
-            others.append(np.unique(places, return_index=True)[1][:REAL_ROWS])
-        gaps.append(rows := np.flatnonzero(missing)[:1])
-        if column.kind == "object" and len(rows):
-            is_none = [value is None for value in np.asarray(column.values, object)[missing]]
-            gaps.append(np.flatnonzero(missing)[np.unique(is_none, return_index=True)[1]])
-    chosen = np.unique(np.concatenate(others))
-    chosen = np.concatenate([*gaps, chosen[evenly_spaced(len(chosen), _MOST_VARIED)]])
-    return take_rows(X, np.union1d(searched[chosen], evenly_spaced(count_rows(X), REAL_ROWS)))
 
 
 def verify(members: ForestMembers | LinearMembers, predictors: Sequence[Predictor], rows: Table) -> float:

@@ -1,14 +1,11 @@
-"""Whole pipelines and single rows beside ONNX Runtime, which gives the prediction alone while we give the interval too.
+"""Whole pipelines and single rows beside ONNX Runtime. It gives the prediction alone, and we give the interval too."""
 
-python -m benchmarks.pipelines --data DIR
-"""
-
-import argparse
+import functools
 import json
 
 import numpy as np
-import onnxruntime
 import polars as pl
+import pytest
 from lightgbm import LGBMRegressor
 from onnxmltools.convert.lightgbm.operator_converters.LightGbm import convert_lightgbm
 from onnxmltools.convert.xgboost.operator_converters.XGBoost import convert_xgboost
@@ -24,19 +21,21 @@ from xgboost import XGBRegressor
 
 import riskbound as rb
 from benchmarks.data import load
+from benchmarks.onnx_peer import start_session
 from benchmarks.race import duration, race
+from riskbound._kernels.threads import thread_count
 
-TABLES = ("house_prices", "brazilian_houses", "diamonds")
 FINALS = {"Ridge": Ridge, "XGBoost": XGBRegressor}
 BARE = {"XGBoost": XGBRegressor, "LightGBM": lambda: LGBMRegressor(verbose=-1)}
 BATCH, SINGLE_ROWS = 50_000, 200
 SEEDED = {"assume_independent": True, "random_state": 0}
 
+pytestmark = pytest.mark.parametrize("name", ["house_prices", "brazilian_houses", "diamonds"])
+
 for kind, converter in ((XGBRegressor, convert_xgboost), (LGBMRegressor, convert_lightgbm)):
     update_registered_converter(
         kind, kind.__name__, calculate_linear_regressor_output_shapes, converter, options={"split": None}
     )
-onnxruntime.disable_telemetry_events()
 
 
 def pipeline(X, final):
@@ -46,7 +45,7 @@ def pipeline(X, final):
         (make_pipeline(SimpleImputer(), StandardScaler()), numbers),
         (OneHotEncoder(handle_unknown="ignore", sparse_output=False), list(X.columns.drop(numbers))),
     )
-    return make_pipeline(steps, final())
+    return make_pipeline(steps, FINALS[final]())
 
 
 def table(folder, name):
@@ -60,28 +59,22 @@ def table(folder, name):
 
 
 def session(model, inputs, threads):
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # By default it multiplies by a reciprocal, which sends the rows on a tree's thresholds the other way.
-    exact = (
-        {StandardScaler: {"div": "div"}}
-        if isinstance(getattr(model, "steps", [[0]])[-1][-1], XGBRegressor)
-        else None
-    )
+    exact = {StandardScaler: {"div": "div"}} if "xgbregressor" in getattr(model, "named_steps", ()) else None
     converted = convert_sklearn(
         model, initial_types=inputs, options=exact, target_opset={"": 17, "ai.onnx.ml": 3}
     )
-    return onnxruntime.InferenceSession(converted.SerializeToString(), options)
+    return start_session(converted, threads)
 
 
 def require_agreement(ours, theirs):
     np.testing.assert_allclose(np.ravel(ours), np.ravel(theirs), rtol=1e-4, atol=1e-3 * np.std(ours))
 
 
-def cell(ours, theirs, calls=1):
-    our_time, their_time = race(ours, theirs, budget=1.5)
-    return f"{their_time / our_time:.3g}x ({duration(our_time / calls)})"
+def cell(label, ours, theirs, at_least=0, calls=1):
+    our_time, their_time = race(ours, theirs, budget=1.0)
+    verdict = "" if their_time >= at_least * our_time else " SHORT"
+    return f"{label} {their_time / our_time:.1f}x ({duration(our_time / calls)}){verdict}"
 
 
 def each(function, rows):
@@ -93,13 +86,15 @@ def as_records(X):
     return [json.loads(json.dumps(row)) for row in X[:SINGLE_ROWS].to_dict("records")]
 
 
-def whole_pipeline(X, y, final):
+@pytest.mark.parametrize("final", FINALS)
+def test_pipeline(note, data_folder, name, final):
     """The peer is timed from the same dict or frame as we are, and again from the arrays that it takes."""
+    X, y = table(data_folder, name)
     model = rb.ConformalRegressor(pipeline(X, final), **SEEDED).fit(X, y)
     compiled, numbers = model.compile(), set(X.select_dtypes("number"))
     types = {name: np.float32 if name in numbers else object for name in X}
     inputs = [(name, (FloatTensorType if name in numbers else StringTensorType)([None, 1])) for name in X]
-    alone, threaded = (session(model.estimator_, inputs, threads) for threads in (1, 0))
+    alone, threaded = (session(model.estimator_, inputs, threads) for threads in (1, thread_count()))
 
     def feed_of_row(row):
         return {name: np.array([[row[name]]], dtype) for name, dtype in types.items()}
@@ -117,62 +112,43 @@ def whole_pipeline(X, y, final):
     require_agreement(compiled.predict(frame)["prediction"], threaded.run(None, feed))
     require_agreement([row["prediction"] for row in ours()], [alone.run(None, row) for row in feeds])
     polars = pl.from_pandas(frame)
-    return [
-        cell(ours, each(lambda row: alone.run(None, feed_of_row(row)), records), len(records)),
-        cell(ours, each(lambda row: alone.run(None, row), feeds), len(records)),
-        cell(lambda: compiled.predict(frame), lambda: threaded.run(None, feed_of_frame(frame))),
-        cell(lambda: compiled.predict(polars), lambda: threaded.run(None, feed_of_frame(polars))),
-        cell(lambda: compiled.predict(frame), lambda: threaded.run(None, feed)),
+    cells = [
+        cell("row", ours, each(lambda row: alone.run(None, feed_of_row(row)), records), 10, len(records)),
+        cell("row, ready", ours, each(lambda row: alone.run(None, row), feeds), calls=len(records)),
+        cell("pandas", lambda: compiled.predict(frame), lambda: threaded.run(None, feed_of_frame(frame)), 3),
+        cell(
+            "polars", lambda: compiled.predict(polars), lambda: threaded.run(None, feed_of_frame(polars)), 3
+        ),
+        cell("batch, ready", lambda: compiled.predict(frame), lambda: threaded.run(None, feed)),
     ]
+    note("; ".join(cells))
 
 
-def bare_model(X, y, final):
-    X = X.select_dtypes("number").to_numpy(np.float32)
-    model = rb.ConformalRegressor(final(), **SEEDED).fit(X, y)
+@pytest.mark.parametrize("final", BARE)
+def test_one_row_of_a_bare_model(note, data_folder, name, final):
+    X, y = table(data_folder, name)
+    X = X.select_dtypes("number").to_numpy()
+    model = rb.ConformalRegressor(BARE[final](), **SEEDED).fit(X, y)
     peer = session(model.estimator_, [("X", FloatTensorType([None, X.shape[1]]))], 1)
     ours = each(model.compile().predict_one, list(X[:SINGLE_ROWS]))
     theirs = each(lambda feed: peer.run(None, feed), [{"X": row[None]} for row in X[:SINGLE_ROWS]])
     require_agreement([row["prediction"] for row in ours()], theirs())
-    return [cell(ours, theirs, SINGLE_ROWS)]
+    note(cell("row", ours, theirs, 2, SINGLE_ROWS))
 
 
-def many_pipelines(X, y, final):
-    records, one, cells = as_records(X), X[:1], []
-    for model in (
-        rb.ConformalRegressor(pipeline(X, final), method="cv+", **SEEDED),
-        rb.SelectiveRegressor(pipeline(X, final), **SEEDED),
-    ):
+@pytest.mark.parametrize("final", FINALS)
+def test_one_row_of_many_pipelines(note, data_folder, name, final):
+    """Beside one call to one member's own `predict`."""
+    X, y = table(data_folder, name)
+    records, first = as_records(X), X[:1]
+    models = {
+        "CV+": rb.ConformalRegressor(pipeline(X, final), method="cv+", **SEEDED),
+        "gate": rb.SelectiveRegressor(pipeline(X, final), **SEEDED),
+    }
+    for label, model in models.items():
         ours, own = each(model.fit(X, y).compile().predict_one, records), model.estimators_[0].predict
-        our_time, own_time = race(ours, lambda own=own: own(one), budget=1.5)
-        cells.append(f"{own_time * len(records) / our_time:.0f}x ({duration(our_time / len(records))})")
-    return cells
-
-
-SECTIONS = {
-    "pipelines": (
-        whole_pipeline,
-        FINALS,
-        ["One row", "Its arrays made", "pandas", "polars", "Its arrays made"],
-    ),
-    "bare": (bare_model, BARE, ["One row"]),
-    "members": (many_pipelines, FINALS, ["CV+, beside one `predict`", "Default gate"]),
-}
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", required=True)
-    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
-    arguments = parser.parse_args()
-    for measure, finals, headings in map(SECTIONS.get, arguments.only):
-        print(f"\n| Table | Model | {' | '.join(headings)} |\n|---|---|{'--:|' * len(headings)}")
-        for name in TABLES:
-            for label, final in finals.items():
-                print(
-                    f"| `{name}` | {label} | {' | '.join(measure(*table(arguments.data, name), final))} |",
-                    flush=True,
-                )
-
-
-if __name__ == "__main__":
-    main()
+        require_agreement([row["prediction"] for row in ours()], model.predict(X[:SINGLE_ROWS]))
+        our_time, own_time = race(ours, functools.partial(own, first), budget=1.0)
+        note(
+            f"{label} {own_time * len(records) / our_time:.0f}x ({duration(our_time / len(records))}) (at least 100x)"
+        )
