@@ -16,6 +16,7 @@ from arithmetic cimport Operand, Operation, choose, combine_all, first_refused, 
 from driver cimport drive
 from matrix cimport Matrix, address, view_doubles
 from routine cimport Routine, accept, offer
+from vectorised cimport vectorised_void
 
 
 cdef extern from *:
@@ -237,9 +238,13 @@ cdef inline int run_block(
     return 0
 
 
+cdef vectorised_void run_rows(Job* job, double* space, Py_ssize_t first, int* failed) noexcept nogil:
+    failed[0] = run_block(job, space, job.block, first, min(job.block, job.rows - first))
+
+
 cdef int run_blocks(Job* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     cdef const Code* code = job.code
-    cdef Py_ssize_t at, first, size = code.n_constants + (code.n_registers + code.n_passed) * job.block + 3 * GAP
+    cdef Py_ssize_t at, size = code.n_constants + (code.n_registers + code.n_passed) * job.block + 3 * GAP
     cdef double* space = <double*>malloc(size * sizeof(double))
     cdef int failed = 0
     if space == NULL:
@@ -249,8 +254,7 @@ cdef int run_blocks(Job* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         if job.block == 1:  # compiled apart, so that it has no loops over rows
             failed = run_block(job, space, 1, at, 1)
         else:
-            first = at * job.block
-            failed = run_block(job, space, job.block, first, min(job.block, job.rows - first))
+            run_rows(job, space, at * job.block, &failed)
         if failed:
             break
     free(space)
