@@ -5,9 +5,11 @@ import numpy as np
 cimport cython
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdlib cimport free, malloc
 
-from matrix cimport Matrix, cell
+from matrix cimport Matrix, address, cell
 from routine cimport Routine, offer
+from vectorised cimport vectorised_void
 
 
 # The labels' hash is the first release of CityHash64, by Geoff Pike and Jyrki Alakuijala. These are its multipliers.
@@ -16,7 +18,8 @@ cdef uint64_t K3 = 0xc949d7c7509e6557ULL, K_PAIR = 0x9ddfea08eb382d69ULL
 cdef uint64_t K_COMBINE = 0x4906ba494954cb65ULL  # CatBoost's own, for the parts of a key
 
 cdef enum:
-    BLOCK_ROWS = 64  # whose keys are made together, so that their waits for memory overlap
+    BLOCK_ROWS = 128  # whose keys are made together, so that their waits for memory overlap
+    FEWEST_VECTOR_ROWS = 8
 
 
 cdef struct Pair:
@@ -106,7 +109,8 @@ def hash_text(bytes text not None):
 
 cdef struct Slot:
     uint64_t key
-    int64_t row  # of the table's values, or 0 if the slot is free: that row is for keys that are not there
+    int32_t row  # of the table's values, or 0 if the slot is free: that row is for keys that are not there
+    int32_t overflowed  # all bits are set if some key had to move on to the next slot
 
 
 cdef struct Table:
@@ -122,43 +126,92 @@ cdef struct Job:
     Py_ssize_t n_tables, outputs
 
 
-cdef inline Slot* find(const Table* table, uint64_t key) noexcept nogil:
-    """The key's slot, or the free one where it would be. A product's high bits are its best mixed."""
+cdef void insert(Table* table, uint64_t key, int32_t row) noexcept nogil:
+    """A product's high bits are its best mixed, so they choose the first slot."""
     cdef uint64_t at = key >> (64 - table.bits)
-    while table.slots[at].row and table.slots[at].key != key:
+    while table.slots[at].row:
+        table.slots[at].overflowed = -1
         at = (at + 1) & ((1ULL << table.bits) - 1)
-    return table.slots + at
+    table.slots[at] = Slot(key, row, 0)
 
 
-cdef void look_up(
-    const Table* table, const Matrix* X, Py_ssize_t first, Py_ssize_t rows, double* out, Py_ssize_t stride
+cdef inline Py_ssize_t find(const Table* table, uint64_t key) noexcept nogil:
+    """The key's row. Whether a key is there cannot be foreseen, so the only branch is on the rare overflow."""
+    cdef uint64_t at = key >> (64 - table.bits)
+    while (table.slots[at].key ^ key) & <uint64_t><int64_t>table.slots[at].overflowed:
+        at = (at + 1) & ((1ULL << table.bits) - 1)
+    return table.slots[at].row & -<int32_t>(table.slots[at].key == key)
+
+
+cdef inline uint64_t combine(uint64_t key, double part) noexcept nogil:
+    """A part is a flag or a label's hash. Any other number belongs to a row that is refused."""
+    return K_COMBINE * (key + K_COMBINE * <uint64_t><int32_t>(part if fabs(part + 0.5) < 2.0**31 else 0))
+
+
+cdef inline uint64_t key_of(const Table* table, const Matrix* X, Py_ssize_t row) noexcept nogil:
+    cdef uint64_t key = 0
+    cdef Py_ssize_t at
+    for at in range(table.n_columns):
+        key = combine(key, cell(X, row, table.columns[at]))
+    return key
+
+
+cdef vectorised_void make_keys(
+    const Table* table, const Matrix* X, Py_ssize_t first, Py_ssize_t rows, uint64_t* keys
 ) noexcept nogil:
-    cdef uint64_t keys[BLOCK_ROWS]
-    cdef const uint8_t* values
+    """For float64 columns that are contiguous, as a program passes them."""
+    cdef const double* parts
     cdef Py_ssize_t row, at
-    cdef double part
     for row in range(rows):
         keys[row] = 0
     for at in range(table.n_columns):
+        parts = <const double*>address(X, first, table.columns[at])
         for row in range(rows):
-            part = cell(X, first + row, table.columns[at])
-            keys[row] = K_COMBINE * (keys[row] + K_COMBINE * <uint64_t><int64_t>(part if fabs(part) < 2.0**32 else 0))
+            keys[row] = combine(keys[row], parts[row])
+
+
+cdef inline void look_up(
+    Table table, const uint64_t* keys, Py_ssize_t rows, uint8_t* out, Py_ssize_t stride
+) noexcept nogil:
+    cdef const uint8_t* values
+    cdef Py_ssize_t row, at
+    if table.n_values == 1:  # as most tables have
+        for row in range(rows):
+            out[row * stride] = table.values[find(&table, keys[row])]
+        return
     for row in range(rows):
-        values = table.values + find(table, keys[row]).row * table.n_values
+        values = table.values + find(&table, keys[row]) * table.n_values
         for at in range(table.n_values):
             out[row * stride + at] = values[at]
 
 
+cdef vectorised_void widen(const uint8_t* values, Py_ssize_t count, double* out) noexcept nogil:
+    cdef Py_ssize_t at
+    for at in range(count):
+        out[at] = values[at]
+
+
 cdef int run_routine(void* state, const Matrix* X, double* out) noexcept nogil:
+    """Each table fills a few columns. As bytes, a block of all of them stays in the cache until it is complete."""
     cdef const Job* job = <const Job*>state
-    cdef Py_ssize_t block, first, at
-    cdef double* place
+    cdef uint64_t keys[BLOCK_ROWS]
+    cdef Py_ssize_t block, first, rows, row, at, column
+    cdef uint8_t* found = <uint8_t*>malloc(min(<Py_ssize_t>BLOCK_ROWS, X.rows) * job.outputs)
+    if found == NULL:
+        return 1
     for block in range((X.rows + BLOCK_ROWS - 1) // BLOCK_ROWS):
-        first = block * BLOCK_ROWS
-        place = out + first * job.outputs
+        first, column = block * BLOCK_ROWS, 0
+        rows = min(<Py_ssize_t>BLOCK_ROWS, X.rows - first)
         for at in range(job.n_tables):
-            look_up(job.tables + at, X, first, min(<Py_ssize_t>BLOCK_ROWS, X.rows - first), place, job.outputs)
-            place += job.tables[at].n_values
+            if rows >= FEWEST_VECTOR_ROWS and X.row_stride == sizeof(double) and not X.single:
+                make_keys(job.tables + at, X, first, rows, keys)
+            else:
+                for row in range(rows):
+                    keys[row] = key_of(job.tables + at, X, first + row)
+            look_up(job.tables[at], keys, rows, found + column, job.outputs)
+            column += job.tables[at].n_values
+        widen(found, rows * job.outputs, out + first * job.outputs)
+    free(found)
     return 0
 
 
@@ -182,13 +235,14 @@ cdef class Finder:
             table = self.job.tables + at
             table.columns, table.n_columns = &columns[0], columns.shape[0]
             table.values, table.n_values = &values[0, 0], values.shape[1]
-            table.bits = int(2 * keys.shape[0] + 1).bit_length()  # so that at least half of the slots stay free
+            # At least half of the slots stay free, and more in a small table, where that costs little.
+            table.bits = int(2 * keys.shape[0] + min(6 * keys.shape[0], 1024) + 1).bit_length()
             table.slots = <Slot*>self.zeros(sizeof(Slot) << table.bits)
             for row in range(keys.shape[0]):
-                find(table, keys[row])[0] = Slot(keys[row], row + 1)
+                insert(table, keys[row], <int32_t>(row + 1))
             self.job.outputs += table.n_values
         self.serial = Routine(
-            run_routine, &self.job, inputs, self.job.outputs, BLOCK_ROWS, 10.0 * len(tables) + self.job.outputs
+            run_routine, &self.job, inputs, self.job.outputs, BLOCK_ROWS, 3.0 * len(tables) + self.job.outputs
         )
 
     cdef void* zeros(self, Py_ssize_t size) except NULL:
