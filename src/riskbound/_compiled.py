@@ -32,8 +32,9 @@ class CompiledModel(IntervalQueries, Part):
     """A calibrated estimator, reduced to what scoring needs.
 
     Get one from an estimator's ``compile``, or from `load`. It is immutable, thread-safe and picklable, and
-    gives the same results as the estimator. It holds no calibration rows unless your own model does. A
-    compiled gate has no intervals, quantiles or distribution function. See :doc:`/serving`.
+    gives the same results as the estimator. It holds no calibration rows unless your own model does, or is a
+    function or cannot be copied: 16 rows then show whether it has changed. A compiled gate has no intervals,
+    quantiles or distribution function. See :doc:`/serving`.
 
     Attributes
     ----------

@@ -1,12 +1,17 @@
 """Functions, and objects that cannot be copied, as models."""
 
+import pickle
+import re
 import threading
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator
+from sklearn.dummy import DummyRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
@@ -141,3 +146,18 @@ def test_fit_refuses_them(model):
     for wrapper in (rb.SelectiveRegressor(model), rb.InvCP(model, 1.0), rb.InvCP(line(), 1.0, **pair)):
         with pytest.raises(ValueError, match=r"fit trains clones.*call calibrate"):
             wrapper.fit(X, y)
+
+
+def size_of_each(X):
+    return np.asarray(X["size"])
+
+
+@pytest.mark.parametrize(
+    "form", [pd.DataFrame, pl.from_pandas, pa.table, lambda frame: frame.set_index(["owner", frame.index])]
+)
+@pytest.mark.parametrize(("model", "kept"), [(size_of_each, 16), (DummyRegressor(), 0)])
+def test_a_compiled_models_pickle_holds_no_other_rows(form, model, kept):
+    rows = form(X.assign(owner=[f"private-{row:03}" for row in range(len(y))]))
+    model = model if callable(model) else model.fit(rows, y)
+    pickled = pickle.dumps(rb.ConformalRegressor(model).calibrate(rows, y).compile())
+    assert len(set(re.findall(rb"private-\d{3}", pickled))) == kept

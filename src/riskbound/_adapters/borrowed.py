@@ -8,7 +8,7 @@ import numpy as np
 from riskbound._adapters.base import Adapter
 from riskbound._adapters.reading import Unfusable
 from riskbound._adapters.traces import Trace
-from riskbound._tables.frames import as_table, copy_table, count_rows, evenly_spaced, take_rows
+from riskbound._tables.frames import as_table, copy_table, count_rows, evenly_spaced, rows_to_keep
 from riskbound._types import Floats, Table
 from riskbound._validation import as_vector
 
@@ -49,7 +49,7 @@ class BorrowedModel:
 
     def _predict_first(self, X: Table) -> Floats:
         places = evenly_spaced(count_rows(X), _WITNESSES)
-        rows, predictions = take_rows(X, places), self._ask(X)
+        rows, predictions = rows_to_keep(X, places), self._ask(X)
         if not np.isfinite(predictions).all():
             return predictions  # the caller refuses them, and names the row
         draws = [self._ask(copy_table(rows)) for _ in range(2)]

@@ -71,6 +71,17 @@ def take_rows(X: Table, rows: Indices | slice) -> Table:
     return X[rows]
 
 
+def rows_to_keep(X: Table, rows: Indices) -> Table:
+    """As `take_rows`, for a table that may be pickled. Of other rows it holds only their categories' labels."""
+    # narwhals would give no rows as a slice, and Arrow pickles a slice with all of its buffers.
+    if (arrow := get_pyarrow()) and isinstance(X, arrow.Table):
+        return X.take(rows)
+    kept = take_rows(X, rows)
+    if (is_pandas_dataframe(X) or is_pandas_series(X)) and X.index.nlevels > 1:
+        return kept.set_axis(kept.index.remove_unused_levels())
+    return kept
+
+
 def copy_table(X: Table) -> Table:
     """A table that changes to X cannot reach. Polars and Arrow never write to a buffer that they share."""
     return X.copy("K") if isinstance(X, np.ndarray) else X.copy() if hasattr(X, "copy") else X[0:]

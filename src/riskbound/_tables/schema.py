@@ -20,7 +20,7 @@ from riskbound._tables.columns import (
     kinds_of,
     not_a_number,
 )
-from riskbound._tables.frames import Name, count_columns, take_columns, take_rows, with_numbers
+from riskbound._tables.frames import Name, count_columns, rows_to_keep, take_columns, take_rows, with_numbers
 from riskbound._tables.labels import read_number
 from riskbound._tables.rows import Chunk
 from riskbound._types import Table
@@ -54,7 +54,7 @@ class Schema(Part):
         """`own_names` are those that a fitted model knows its columns by. They name the columns of an array."""
         width, head = count_columns(X), Chunk(take_rows(X, slice(_INSPECTED_ROWS)))
         if head.names is not None:
-            return cls(head.names, width, take_rows(X, np.arange(0)), head.contents())
+            return cls(head.names, width, rows_to_keep(X, np.arange(0)), head.contents())
         if own_names is not None and len(own_names) == width:
             return cls(tuple(own_names), width, positional=True)
         return cls(None, width, None, head.contents() if isinstance(X, np.ndarray) and X.ndim == 2 else ())
