@@ -109,6 +109,19 @@ def test_a_random_model_may_vary_as_it_did(rng):
         model.predict(X)
 
 
+def test_a_server_may_round_as_it_did_for_a_larger_batch():
+    model, busy = line(), [False]
+
+    def served(X):
+        return model.predict(X).astype(np.float16 if busy[0] or len(X) > 100 else float)
+
+    wrapper, busy[0] = rb.ConformalRegressor(served).calibrate(X[NEW], y[NEW]), True
+    assert_array_equal(wrapper.predict(X[:3]), served(X[:3]))
+    model.intercept_ += 0.02
+    with pytest.raises(ValueError, match="has changed"):
+        wrapper.predict(X)
+
+
 def test_a_function_may_write_to_its_input():
     def doubled(X):
         X *= 2

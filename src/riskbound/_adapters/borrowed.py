@@ -12,14 +12,18 @@ from riskbound._tables.frames import as_table, copy_table, count_rows, evenly_sp
 from riskbound._types import Floats, Table
 from riskbound._validation import as_vector
 
-_WITNESSES = 16
+_REFERENCE_ROWS = 16
 _RANDOM_DRAWS, _RANDOM_MARGIN = 10, 5
 """A model that answers at random is asked so often, and may then stray by so many times the widest range seen."""
-_CHANGE, _BATCH_EFFECT = 1e-5, 0.05
+_BATCH_MARGIN = 2
+"""Any model may stray by so many times the change that the size of its table made at calibration."""
+_UNNOTICED_CHANGE, _MOST_BATCH_EFFECT = 1e-5, 0.05
 """As shares of the predictions' spread. The second is looser, since a batch's size changes how networks round."""
 
 
-class _Witnesses(NamedTuple):
+class _Reference(NamedTuple):
+    """Some calibration rows, what the model predicted for them, and by how much that may vary."""
+
     rows: Table
     predictions: Floats
     tolerance: float
@@ -33,13 +37,13 @@ class BorrowedModel:
     """
 
     model: Any
-    _witnesses: _Witnesses | None = field(default=None, repr=False)
+    _reference: _Reference | None = field(default=None, repr=False)
 
     def predict(self, X: Table) -> Floats:
         X = as_table(X)
-        if self._witnesses is None:
+        if self._reference is None:
             return self._predict_first(X)
-        predictions, (rows, before, tolerance) = self._ask(X), self._witnesses
+        predictions, (rows, before, tolerance) = self._ask(X), self._reference
         if not (change := np.abs(self._ask(copy_table(rows)) - before).max()) <= tolerance:
             raise ValueError(
                 f"The model has changed since it was calibrated: its prediction for a calibration row has moved by "
@@ -48,7 +52,7 @@ class BorrowedModel:
         return predictions
 
     def _predict_first(self, X: Table) -> Floats:
-        places = evenly_spaced(count_rows(X), _WITNESSES)
+        places = evenly_spaced(count_rows(X), _REFERENCE_ROWS)
         rows, predictions = rows_to_keep(X, places), self._ask(X)
         if not np.isfinite(predictions).all():
             return predictions  # the caller refuses them, and names the row
@@ -56,12 +60,15 @@ class BorrowedModel:
         if not np.array_equal(draws[0], draws[1]):
             draws += [self._ask(copy_table(rows)) for _ in range(_RANDOM_DRAWS - 2)]
         noise = _RANDOM_MARGIN * np.ptp(draws, axis=0).max() + _rounding(draws[0])
-        if not np.abs(draws[0] - predictions[places]).max() <= noise + _BATCH_EFFECT * predictions.std():
+        batch_effect = np.abs(draws[0] - predictions[places]).max()
+        if not batch_effect <= noise + _MOST_BATCH_EFFECT * predictions.std():
             raise ValueError(
                 "The model's prediction for a row depends on the other rows that it is given, so a calibration would "
                 "not carry over to new rows. Fix whatever it learns from its input, such as a mean, in advance."
             )
-        self._witnesses = _Witnesses(rows, draws[0], noise + _CHANGE * predictions.std())
+        # A server may score these rows in one batch with other callers' rows, and then rounds as for a larger table.
+        tolerance = max(noise, _BATCH_MARGIN * batch_effect) + _UNNOTICED_CHANGE * predictions.std()
+        self._reference = _Reference(rows, draws[0], tolerance)
         return predictions
 
     def _ask(self, X: Table) -> Floats:
