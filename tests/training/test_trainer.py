@@ -82,9 +82,9 @@ def test_a_models_size_includes_what_its_library_holds():
 
 
 @pytest.mark.parametrize(("limit", "free"), [("3000\n", 2000), ("500\n", 0), ("max\n", 8000), (None, 8000)])
-def test_a_containers_limit_counts(monkeypatch, tmp_path, limit, free):
+def test_a_containers_limit_counts_but_mapped_files_do_not(monkeypatch, tmp_path, limit, free):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=8000))
-    monkeypatch.setattr(psutil.Process, "memory_info", lambda self: SimpleNamespace(rss=1000))
+    monkeypatch.setattr(psutil.Process, "memory_info", lambda self: SimpleNamespace(rss=2500, shared=1500))
     monkeypatch.setattr(memory, "_LIMIT_FILES", [tmp_path / "memory.max"])
     if limit:
         (tmp_path / "memory.max").write_text(limit)

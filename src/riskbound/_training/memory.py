@@ -17,10 +17,12 @@ _LIMIT_FILES = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/m
 
 def free_memory() -> int:
     """The bytes that this process may still take."""
-    free = psutil.virtual_memory().available
+    free, memory = psutil.virtual_memory().available, psutil.Process().memory_info()
+    # Pages of mapped files, such as a memory-mapped X, are given back on demand. Only Linux tells them apart.
+    held = memory.rss - getattr(memory, "shared", 0)
     for path in _LIMIT_FILES:
         with suppress(OSError, ValueError):  # there is no such file, or it says "max"
-            free = min(free, int(path.read_text()) - psutil.Process().memory_info().rss)
+            free = min(free, int(path.read_text()) - held)
     return max(free, 0)
 
 
