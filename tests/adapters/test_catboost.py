@@ -130,6 +130,13 @@ def test_categorical_features_agree_on_seen_and_unseen_labels(options):
         assert any(each.equal for each in combinations)
 
 
+def test_polars_categories_calibrate_though_catboost_would_crash_on_them():
+    model, (X, y) = cat(**LABELLED).fit(*policies()), policies(seed=1)
+    rows = pl.from_pandas(X).cast({"town": pl.Categorical})
+    wrapper = rb.ConformalRegressor(model).calibrate(rows, y)
+    np.testing.assert_allclose(wrapper.predict(rows), model.predict(X), rtol=1e-12)
+
+
 def test_the_hash_is_that_of_catboost_at_every_length(tmp_path):
     labels = ["".join(np.random.default_rng(size).choice(list("ab9 é"), size)) for size in range(200)]
     labels += ["x" * size for size in range(1, 200)]

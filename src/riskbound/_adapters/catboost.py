@@ -1,7 +1,7 @@
 """CatBoost, which follows scikit-learn's protocol only in part."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from riskbound._adapters.traces import Leaves, Trace, TreeTrace, trees_to_read, 
 from riskbound._kernels.trees import LinkName
 from riskbound._models.forest import ForestMembers
 from riskbound._programs.symbolic import Symbolic
+from riskbound._tables.frames import polars_categories_as_text
 from riskbound._types import Floats, LibraryModel, Table
 
 _LOGGING = ("verbose", "verbose_eval", "silent", "logging_level", "metric_period")
@@ -33,6 +34,10 @@ class CatBoost(Adapter):
     offset_parameters = ("baseline",)
     takes_offset = True
     trains_side_by_side = False  # its logger, its signal handler and its folder serve the whole process
+
+    @property
+    def predictor(self) -> LibraryModel:
+        return _WithoutPolarsCategories(self.model)
 
     def is_fitted(self) -> bool:
         return self.model.is_fitted()
@@ -68,6 +73,7 @@ class CatBoost(Adapter):
         sizes = model.get_tree_leaf_counts()[: trees_to_read(len(y))]
         if not len(sizes):
             return None
+        X = polars_categories_as_text(X)
         reached = model.calc_leaf_indexes(X, ntree_end=len(sizes), thread_count=1).T.astype(np.intp)
         counts, steps = (
             np.split(values, np.cumsum(sizes, dtype=np.intp))[:-1]
@@ -87,7 +93,7 @@ class CatBoost(Adapter):
         return LINKS.get(output_of(self.model))
 
     def predict_with_offset(self, X: Table, offset: Floats) -> np.ndarray:
-        return self._linked(self.model.predict(X, "RawFormulaVal") + offset)
+        return self._linked(self.predictor.predict(X, "RawFormulaVal") + offset)
 
     def with_validation_offsets(self, fit_params: Settings, offsets: list[Floats]) -> Settings:
         return self._with_pools(fit_params, "baseline", offsets)
@@ -127,3 +133,12 @@ class CatBoost(Adapter):
 
     def quantile_settings(self, level: float) -> Settings:
         return dict.fromkeys(self.spellings("objective") or ["loss_function"], f"Quantile:alpha={level}")
+
+
+class _WithoutPolarsCategories(NamedTuple):
+    """CatBoost 1.2 crashes the process on a polars Categorical. It takes the same labels as text."""
+
+    model: LibraryModel
+
+    def predict(self, X: Table, *options: str) -> np.ndarray:
+        return self.model.predict(polars_categories_as_text(X), *options)

@@ -6,6 +6,7 @@ import narwhals as nw
 import numpy as np
 from narwhals.dependencies import (
     get_pandas,
+    get_polars,
     get_pyarrow,
     is_into_dataframe,
     is_pandas_dataframe,
@@ -141,6 +142,14 @@ def with_numbers(X: Table, columns: Mapping[int, Floats]) -> Table:
         new = nw.new_series(old.name, numbers, backend=frame.implementation)
         frame = frame.with_columns(nw.when(~old.is_null()).then(new).alias(old.name))
     return frame.to_native()
+
+
+def polars_categories_as_text(X: Table) -> Table:
+    """Any other table is returned as it is."""
+    if not is_polars_dataframe(X):
+        return X
+    polars = get_polars()
+    return X.with_columns(polars.col(polars.Categorical).cast(polars.String))
 
 
 def frame_like(X: Table, columns: dict[str, np.ndarray]) -> Table:
