@@ -116,6 +116,23 @@ def test_dart_gets_the_offset_once():
         )
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"objective": name} for name in ("Poisson", "xentropy", "xentlambda", "l1", None)),
+        {"application": "gamma"},
+        {"reg_sqrt": True},
+        {"objective": "poisson", "reg_sqrt": True},
+    ],
+    ids=str,
+)
+def test_lightgbms_link_is_known_before_it_is_fitted(options):
+    """The quantile models take their scale from it."""
+    model = lgb(**options)
+    before = adapter_of(model).link()
+    assert before == adapter_of(model.fit(X, (y + 1) / (y + 2))).link()
+
+
 def test_the_fitted_wrapper_is_an_ordinary_estimator():
     wrapper = trained(PoissonRegressor()).estimator_
     assert_allclose(clone(wrapper).fit(X, y).predict(X_NEW), wrapper.predict(X_NEW))

@@ -13,6 +13,14 @@ from riskbound._kernels.trees import LinkName
 from riskbound._models.forest import ForestMembers
 from riskbound._types import Floats, LibraryModel, Table
 
+# A fitted model spells its objective in one way. The other names that are left out here all have no link.
+_LINKS_BY_ANY_NAME = {
+    **LINKS,
+    "xentropy": LINKS["cross_entropy"],
+    "xentlambda": None,
+    "cross_entropy_lambda": None,
+}
+
 
 class _Library(Adapter):
     library = "lightgbm"
@@ -65,8 +73,9 @@ class LightGBM(_Library):
             return super().link()
         if not {"rf", "random_forest"}.isdisjoint(self.values_of("boosting")):
             return None
-        names = [name for name in self.values_of("objective") if isinstance(name, str)]
-        return "signed_square" if self.params.get("reg_sqrt") else LINKS.get("".join(names[-1:]), "identity")
+        names = [name.lower() for name in self.values_of("objective") if isinstance(name, str)]
+        link = _LINKS_BY_ANY_NAME.get(names[-1], "identity") if names else "identity"
+        return "signed_square" if link == "identity" and self.params.get("reg_sqrt") else link
 
     def thread_settings(self, threads: int) -> Settings:
         """Even n_jobs=None takes every core, whatever OpenMP's limit."""
