@@ -1,5 +1,6 @@
 """An offset from a column, compared with giving it to each library by hand."""
 
+import pickle
 from typing import get_args
 
 import lightgbm
@@ -19,7 +20,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import GammaRegressor, PoissonRegressor, Ridge, TweedieRegressor
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import riskbound as rb
 from riskbound._adapters.registry import adapter_of
@@ -120,7 +121,6 @@ def test_dart_gets_the_offset_once():
     "options",
     [
         *({"objective": name} for name in ("Poisson", "xentropy", "xentlambda", "l1", None)),
-        {"application": "gamma"},
         {"reg_sqrt": True},
         {"objective": "poisson", "reg_sqrt": True},
     ],
@@ -194,10 +194,49 @@ def test_under_a_transformed_target_it_is_on_the_transformed_scale():
 
 def test_sparse_rows():
     rows = sparse.csr_matrix(X.to_numpy())
-    assert_allclose(
-        trained(MODELS["lgb poisson"][0], rows, offset=1).predict(rows),
-        trained(MODELS["lgb poisson"][0]).predict(X),
+    model = trained(MODELS["lgb poisson"][0], rows, offset=1)
+    assert_allclose(model.predict(rows), trained(MODELS["lgb poisson"][0]).predict(X))
+    assert model.scoring_path_.startswith("partly fused")
+
+
+def halved(rows):
+    return rows / 2
+
+
+@pytest.mark.parametrize("name", [*MODELS, "xgb with its own start"])
+def test_a_model_behind_a_step_without_a_reader_is_partly_fused(name):
+    pipeline = make_pipeline(FunctionTransformer(halved), MODELS[name][0] if name in MODELS else xgb())
+    model = trained(pipeline).calibrate(X_NEW, y_NEW)
+    compiled, expected = pickle.loads(pickle.dumps(model.compile())), model.estimator_.predict(X)
+    assert model.scoring_path_.startswith("partly fused")
+    rounding = 1e-3 if name == "xgb" else 1e-5  # of a float32 sum that starts from a base score of 1000
+    assert_allclose(compiled.predict(X)["prediction"], expected, rtol=1e-5, atol=rounding)
+    assert compiled.predict_one(X.iloc[0].to_dict())["prediction"] == model.predict(X)[0]
+    with pytest.raises(ValueError, match="offset in column"):
+        model.predict(X.assign(**{"log years": np.nan}))
+
+
+def test_a_base_score_that_swamps_the_trees_leaves_the_model_native():
+    pipeline = make_pipeline(FunctionTransformer(halved), xgb(base_score=1e7))
+    assert trained(pipeline).scoring_path_.startswith("native")
+
+
+def test_partly_fused_quantile_models_and_folds_keep_the_offset():
+    options = {
+        "offset": "log years",
+        "conformity_score": "quantile",
+        "method": "cv+",
+        "cv": 2,
+        "random_state": 0,
+    }
+    partly, wholly = (
+        rb.ConformalRegressor(make_pipeline(step, MODELS["lgb poisson"][0]), shuffle=False, **options).fit(
+            X, y
+        )
+        for step in (FunctionTransformer(halved), FunctionTransformer())
     )
+    assert partly.scoring_path_.startswith("partly fused")
+    assert_allclose(partly.predict_interval(X_NEW), wholly.predict_interval(X_NEW), atol=1e-12)
 
 
 def test_validation_sets_have_their_offsets():

@@ -220,6 +220,10 @@ class Adapter:
     def predict_with_offset(self, X: Table, offset: Floats) -> np.ndarray:
         return self._shifted(np.ravel(self.predictor.predict(X)), offset)
 
+    def start_replaced_by_offset(self) -> float:
+        """The constant that is in the raw output only where no offset is given."""
+        return 0.0
+
     def lower_with_offset(self, stage: Stage, offset: Symbolic) -> Symbolic:
         if self.takes_offset:
             return self._linked(self.lower_margin(stage) + offset)

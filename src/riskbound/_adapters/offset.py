@@ -6,12 +6,16 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from riskbound._adapters.base import Adapter, Settings
+from riskbound._adapters.base import Adapter, Fuser, Settings
+from riskbound._adapters.reading import Unexpected, Unfusable
 from riskbound._adapters.sklearn_transformers import lower_inverse, lower_steps
 from riskbound._adapters.sklearn_wrappers import require_training_columns
 from riskbound._adapters.stage import Stage
 from riskbound._adapters.traces import Trace
+from riskbound._adapters.verification import verify_program
 from riskbound._kernels.trees import LinkName
+from riskbound._models.base import Members
+from riskbound._models.offset import BeforeOffset
 from riskbound._programs.symbolic import Symbolic
 from riskbound._tables.frames import copy_table
 from riskbound._transforms.operations import LARGEST_FLOAT
@@ -21,6 +25,7 @@ Use: TypeAlias = Literal["link", "rate", "none"]
 """The offset is added on the link scale, its exponential multiplies a model that has no link, or it is dropped."""
 
 _WRAPPERS = ("Pipeline", "TransformedTargetRegressor", "BaseSearchCV", "FrozenEstimator")
+_FLOAT32_SUM_ROUNDING = 2.0**-22  # as a share of the largest prediction
 
 
 class Layers(NamedTuple):
@@ -116,6 +121,23 @@ class Offset(Adapter):
         for transformer in reversed(layers.label_transformers):
             prediction = lower_inverse(transformer, prediction[:, np.newaxis])[:, 0]
         return prediction
+
+    def fuse_partly(self, fuse: Fuser, rows: Table, limit: Unfusable) -> Members:
+        """Only where the offset shifts or scales the prediction, so that it can be applied after all else."""
+        layers, use = self.layers, self.model.use
+        if use == "none" or layers.link not in ("identity", "exp") or layers.label_transformers:
+            raise limit
+        members = BeforeOffset(
+            fuse(lambda each: each.model.estimator, self.model.split(rows)[0]),
+            self.model.split,
+            multiplies=use == "rate" or layers.link == "exp",
+            replaced=layers.final.start_replaced_by_offset() if use == "link" else 0.0,
+        )
+        try:
+            verify_program(members, [self.model.predict], rows, _FLOAT32_SUM_ROUNDING, has_products=False)
+        except Unexpected:  # a large base score has rounded away digits that the offset would have kept
+            raise limit from None
+        return members
 
     def predict_validation(self, X: Table, parameter: str) -> np.ndarray:
         X, offset = self.model.split(X)

@@ -12,7 +12,7 @@ from riskbound._adapters.lowering import raw_output
 from riskbound._adapters.reading import join
 from riskbound._adapters.stage import Stage
 from riskbound._adapters.traces import Trace
-from riskbound._adapters.xgboost_trees import LINKS, read_xgboost, xgboost_trace
+from riskbound._adapters.xgboost_trees import LINKS, margin_of, read_xgboost, xgboost_trace
 from riskbound._kernels.trees import LinkName
 from riskbound._models.forest import ForestMembers
 from riskbound._programs.symbolic import Symbolic
@@ -36,6 +36,11 @@ class _Library(Adapter):
 
     def predict_with_offset(self, X: Table, offset: Floats) -> np.ndarray:
         return self.predictor.predict(X, base_margin=offset)
+
+    def start_replaced_by_offset(self) -> float:
+        booster = self.model if self.kind == "Booster" else self.model.get_booster()
+        score = json.loads(booster.save_config())["learner"]["learner_model_param"]["base_score"]
+        return margin_of(np.array(json.loads(score), np.float32).ravel()[0], self.link())
 
     def lower_margin(self, stage: Stage) -> Symbolic:
         """The offset replaces the base score. XGBoost starts its float32 sum from it, and so rounds in another way."""

@@ -60,7 +60,7 @@ def read_xgboost(model: LibraryModel, rows: Table) -> Reading:
     require_known([booster["name"]], ("gbtree", "dart"), "booster")
     require_known([objective], LINKS, "objective")
     link = LINKS[objective]
-    base, nodes = _margin(bases[0], link), _nodes(trees)
+    base, nodes = margin_of(bases[0], link), _nodes(trees)
     leaf = nodes.leaf
     # With this older layout, DART in place adds the base to each leaf and takes it off again.
     if in_place and "weight_drop" in booster:
@@ -176,7 +176,7 @@ def _nodes(trees: list[dict[str, Any]]) -> Nodes:
     )
 
 
-def _margin(base_score: np.float32, link: str) -> float:
+def margin_of(base_score: np.float32, link: str | None) -> float:
     """The base score is stored on the scale of the predictions."""
     if link == "logistic":
         return float(np.float32(-np.log(float(1 / base_score - 1))))
