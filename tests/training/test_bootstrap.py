@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn import config_context
 from sklearn.base import clone
-from sklearn.compose import make_column_transformer
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import BaggingRegressor, ExtraTreesRegressor, RandomForestRegressor
 from sklearn.feature_selection import SelectKBest, f_regression
@@ -237,10 +237,34 @@ def test_settings_that_the_forest_refuses_are_refused(model):
         ensemble(model)
 
 
-def test_the_quantile_models_share_the_bags_of_whole_forests():
-    options = {"conformity_score": "quantile", "quantile_estimators": (Ridge(), Ridge())}
-    model = rb.ConformalRegressor(forest(3), method="bootstrap", **options).fit(X[:50], y[:50])
-    assert [len(member.estimators_) for member in model.estimators_] == [3] * 7
+@pytest.mark.parametrize(("asked", "sizes"), [(None, [8] * 7), (2, [20] * 2)])
+def test_the_quantile_models_share_the_bags_of_small_forests(asked, sizes):
+    options = {
+        "conformity_score": "quantile",
+        "quantile_estimators": (Ridge(), Ridge()),
+        "n_bootstraps": asked,
+    }
+    model = rb.ConformalRegressor(forest(), method="bootstrap", **options).fit(X[:50], y[:50])
+    assert [len(member.estimators_) for member in model.estimators_] == sizes
+
+
+def logged(model):
+    return TransformedTargetRegressor(model, func=np.log, inverse_func=np.exp)
+
+
+@pytest.mark.parametrize(("trees", "each"), [(3, 3), (40, 8), (50, 10)])
+def test_clones_share_out_the_trees_under_a_transformed_target(trees, each):
+    model = logged(make_pipeline(StandardScaler(), forest(trees, oob_score=trees > 3, random_state=0)))
+    members = ensemble(model, X[:25], np.exp(y[:25])).estimators
+    assert [len(member.regressor_[-1].estimators_) for member in members] == [each] * 5
+    assert len({tree.random_state for member in members for tree in member.regressor_[-1]}) == 5 * each
+
+
+def test_small_forests_keep_the_effect_of_a_transformed_target(rng):
+    """Without the logarithm the level would be exp(1 / 2), and with single trees about exp(0.4)."""
+    labels, model = np.exp(rng.normal(size=300)), logged(forest(100, random_state=0))
+    level = np.log(ensemble(model, X, labels).folds.members.predict(X_new).mean(axis=1)).mean()
+    assert level == pytest.approx(np.log(model.fit(X, labels).predict(X_new)).mean(), abs=0.2)
 
 
 @pytest.mark.parametrize("size", [1, 3], ids=["rows", "groups"])

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn import get_config
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import BaggingRegressor, ExtraTreesRegressor, RandomForestRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
@@ -27,11 +28,13 @@ class Bagging:
 
     model: LibraryModel
     prefix: str
-    """Of its parameters, where it is the last step of a pipeline or takes an offset."""
+    """Of its parameters, where it lies inside another estimator."""
     fit_prefix: str
     """Of the parameters of its `fit`."""
     share: float
     """Of the rows, that it draws for each member."""
+    transforms_labels: bool = False
+    """Whether an inverse transform follows the mean, so that the prediction is not the mean of one-member models."""
 
     @classmethod
     def of(cls, model: LibraryModel, rows: int, fit_params: Settings) -> "Bagging | None":
@@ -41,14 +44,14 @@ class Bagging:
         if type(model) is Pipeline:
             name, last = model.steps[-1]
             inner = cls.of(last, rows, fit_params)
-            return inner and replace(
-                inner, prefix=f"{name}__{inner.prefix}", fit_prefix=f"{name}__{inner.fit_prefix}"
-            )
-        if (
-            adapter_of(model).kind == "OffsetRegressor"
-        ):  # it shifts or scales each member as it would their mean
+            return inner and replace(inner._inside(name), fit_prefix=f"{name}__{inner.fit_prefix}")
+        if type(model) is TransformedTargetRegressor:
+            inner = cls.of(model.regressor, rows, fit_params)
+            return inner and replace(inner._inside("regressor"), transforms_labels=True)
+        # An offset shifts or scales each member as it would their mean.
+        if adapter_of(model).kind == "OffsetRegressor":
             inner = cls.of(model.estimator, rows, fit_params)
-            return inner and replace(inner, prefix=f"estimator__{inner.prefix}")
+            return inner and inner._inside("estimator")
         if type(model) not in _FORESTS and (type(model) is not BaggingRegressor or fit_params):
             return None
         drawn = 1.0 if model.max_samples is None else model.max_samples
@@ -85,20 +88,28 @@ class Bagging:
 
     def member(self, estimator: LibraryModel, own_bag: bool) -> LibraryModel:
         """An unfitted copy of the estimator with one member. Without its own bag, it is to be given one."""
-        settings: Settings = {"n_estimators": 1, "oob_score": False}
+        settings: Settings = {}
         if not own_bag and self.resamples:
             settings |= {"bootstrap": False, "max_samples": None if self._is_forest else 1.0}
         elif not own_bag and self.model.max_samples is not None:
             settings["max_samples"] = self.share  # a bag of groups may hold fewer rows than a count asks for
-        return adapter_of(estimator).clone().set_params(**self._prefixed(settings))
+        return self.resized(estimator, 1).set_params(**self._prefixed(settings))
 
-    def seeds(self, count: int, rng: np.random.Generator) -> Iterator[Settings]:
-        """For each member, the generator as the whole model would have left it. So they are that model's members."""
+    def resized(self, estimator: LibraryModel, size: int) -> LibraryModel:
+        """An unfitted copy of the estimator with so many members, which may be too few for a score out of bag."""
+        settings = self._prefixed({"n_estimators": size, "oob_score": False})
+        return adapter_of(estimator).clone().set_params(**settings)
+
+    def seeds(self, count: int, rng: np.random.Generator, size: int = 1) -> Iterator[Settings]:
+        """For `count` models of `size` members each, the generator as the whole model would have left it by then."""
         seed = self.model.random_state
         state = check_random_state(draw_seed(rng) if seed is None else copy.deepcopy(seed))
         for _ in range(count):
             yield self._prefixed({"random_state": copy.deepcopy(state)})
-            state.randint(np.iinfo(np.int32).max)
+            state.randint(np.iinfo(np.int32).max, size=size)
+
+    def _inside(self, parameter: str) -> "Bagging":
+        return replace(self, prefix=f"{parameter}__{self.prefix}")
 
     def _prefixed(self, settings: Settings) -> Settings:
         return {self.prefix + key: value for key, value in settings.items()}

@@ -15,7 +15,7 @@ from riskbound._models.composite import MeanOf
 from riskbound._models.folds import FoldModels
 from riskbound._stats.scores import typical_error
 from riskbound._tables.rows import Chunk
-from riskbound._training.bootstrap import Bootstrap, member_count, train_ensemble
+from riskbound._training.bootstrap import Bootstrap, member_count, train_clones, train_ensemble
 from riskbound._training.dataset import Dataset
 from riskbound._training.held_out import HeldOut
 from riskbound._training.prefit import fuse_on_own_columns, is_frozen, own_copy
@@ -100,7 +100,7 @@ class Method:
             if sides:  # the quantile models must share the members' bags
                 count = member_count(trainer.data, self.n_bootstraps, _MOST_MEMBERS)
                 plan = Bootstrap.draw(trainer.data, count, trainer.rng)
-                estimators, folds, held = plan.train(trainer)
+                estimators, folds, held = train_clones(plan, trainer, self.n_bootstraps)
             else:
                 estimators, folds, held = train_ensemble(trainer, self.n_bootstraps, _MOST_MEMBERS)
             # The out-of-bag errors are those of the members' mean, and of no one model.

@@ -4,9 +4,11 @@ import copy
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 import numpy as np
 
+from riskbound._adapters.base import Settings
 from riskbound._adapters.fuse import fuse
 from riskbound._adapters.sklearn_bagging import Bagging, own_bag
 from riskbound._adapters.sklearn_steps import treats_new_rows_alike
@@ -19,6 +21,10 @@ from riskbound._training.held_out import Ensemble, HeldOut
 from riskbound._training.trainer import Sample, Trainer
 from riskbound._types import Bits, Indices, LibraryModel
 from riskbound._validation import require_count
+
+# In a small forest. The mean of single trees' inverse transforms would undo the transform: under a logarithm, it
+# is the arithmetic mean of their leaves where the forest takes the geometric one.
+_FEWEST_TREES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +44,14 @@ class Bootstrap:
         data.require_units(2, "The bootstrap")
         return cls(*data.blocks(), rng.integers(2**63, size=count))
 
-    def train(self, trainer: Trainer) -> Ensemble:
+    def train(self, trainer: Trainer, settings: Iterable[Settings] = ()) -> Ensemble:
+        """`settings` are each member's own parameters."""
+        return _judged_out_of_bag(*self.members(trainer, settings), trainer.data)
+
+    def members(self, trainer: Trainer, settings: Iterable[Settings]) -> tuple[list[LibraryModel], Bits]:
         absent = self.absent()  # it may refuse, so it comes before any training
-        return _judged_out_of_bag(_models(trainer, self.samples(), len(self.seeds)), absent, trainer.data)
+        samples = (sample._replace(settings=own) for sample, own in zip_longest(self.samples(), settings))
+        return _models(trainer, samples, len(self.seeds)), absent
 
     def absent(self) -> Bits:
         bags = (self.units[sample.rows] for sample in self.samples())
@@ -65,21 +76,41 @@ def member_count(data: Dataset, asked: int | None, most: float = math.inf) -> in
 def train_ensemble(trainer: Trainer, asked: int | None, most: int) -> Ensemble:
     """Clones of the estimator. Unless their number is `asked` for, a forest or bagging model gives its members."""
     data, count = trainer.data, member_count(trainer.data, asked, most)
-    given = {key: value for key, value in trainer.fit_params.items() if value is not None}
-    if asked is None and Bagging.of(trainer.estimator, len(data), given):
+    bagging = _bagging_of(trainer)
+    if asked is None and bagging and not bagging.transforms_labels:
         data.require_units(2, "The bootstrap")
-        return _judged_out_of_bag(*_members_of(replace(trainer, fit_params=given), count), data)
-    return Bootstrap.draw(data, count, trainer.rng).train(trainer)
+        members, absent = _members_of(replace(trainer, fit_params=_given_params(trainer)), count)
+        return _judged_out_of_bag(members, absent, data)
+    return train_clones(Bootstrap.draw(data, count, trainer.rng), trainer, asked)
+
+
+def train_clones(plan: Bootstrap, trainer: Trainer, asked: int | None) -> Ensemble:
+    """One for each of the plan's samples. Unless their number is `asked` for, they share out a forest's trees."""
+    if asked is not None or (bagging := _bagging_of(trainer)) is None:
+        return plan.train(trainer)
+    count = len(plan.seeds)
+    size = min(bagging.size, max(_FEWEST_TREES, math.ceil(bagging.size / count)))
+    small = replace(trainer, estimator=bagging.resized(trainer.estimator, size))
+    return plan.train(small, bagging.seeds(count, trainer.rng, size))
+
+
+def _given_params(trainer: Trainer) -> Settings:
+    return {key: value for key, value in trainer.fit_params.items() if value is not None}
+
+
+def _bagging_of(trainer: Trainer) -> Bagging | None:
+    return Bagging.of(trainer.estimator, len(trainer.data), _given_params(trainer))
 
 
 def _members_of(trainer: Trainer, fewest: int) -> tuple[list[LibraryModel], Bits]:
-    data, bagging = trainer.data, Bagging.of(trainer.estimator, len(trainer.data), trainer.fit_params)
+    """Models of one member each, and for each row the members that did not see it."""
+    data, bagging = trainer.data, _bagging_of(trainer)
     assert bagging is not None
     if trainer.adapter.kind == "Pipeline" and _can_share_steps(trainer):
         return _members_after_shared_steps(trainer, fewest)
     count = max(bagging.size, fewest)
     seeds = bagging.seeds(count, trainer.rng)
-    # Its own bags part groups and neighbours. Drawn by weight, they would seldom leave a heavy row out.
+    # The model's own bags would split groups and stretches, and with weights would seldom leave a heavy row out.
     if bagging.hides_rows and data.blocks()[1] == len(data) and not trainer.fit_params:
         member, rows = bagging.member(trainer.estimator, own_bag=True), np.arange(len(data))
         models = _models(replace(trainer, estimator=member), (Sample(rows, settings=s) for s in seeds), count)
@@ -87,10 +118,8 @@ def _members_of(trainer: Trainer, fewest: int) -> tuple[list[LibraryModel], Bits
     plan = Bootstrap.draw(data, count, trainer.rng)
     if bagging.resamples:
         plan = replace(plan, share=bagging.share)
-    samples = (sample._replace(settings=seed) for sample, seed in zip(plan.samples(), seeds, strict=True))
     member = bagging.member(trainer.estimator, own_bag=False)
-    trainer = replace(trainer, estimator=member, weight_parameter=bagging.weight_parameter)
-    return _models(trainer, samples, count), plan.absent()
+    return plan.members(replace(trainer, estimator=member, weight_parameter=bagging.weight_parameter), seeds)
 
 
 def _can_share_steps(trainer: Trainer) -> bool:
