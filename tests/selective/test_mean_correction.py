@@ -27,7 +27,7 @@ from sklearn.preprocessing import (
 from sklearn.tree import DecisionTreeRegressor
 
 import riskbound as rb
-from riskbound._adapters.sklearn_steps import columns_shown
+from riskbound._adapters.sklearn_shown_columns import columns_shown
 from riskbound._mean_correction.fit import _proven_weights
 from tests.samples import houses, noisy_line
 

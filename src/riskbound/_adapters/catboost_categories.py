@@ -5,6 +5,7 @@ so that number is worked out here for every group, and stored in place of the co
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -43,19 +44,28 @@ def lower_columns(saved: SavedModel, stage: Stage) -> Any:
 
     derived = [hashes[feature] == value for feature, value in saved.one_hot]
     if saved.statistics:
-        groups, counts, inputs, tables = defaultdict(list), dict(saved.counts()), dict[int, Any](), []
-        for at, statistic in enumerate(saved.statistics):
-            groups[statistic.grouping.combination].append(at)
-        for combination, members in groups.items():
-            places = [
-                inputs.setdefault(part.nodes.item(), (len(inputs), part))[0] for part in parts_of(combination)
-            ]
-            statistics = [saved.statistics[at] for at in members]
-            tables.append(_table(places, statistics, [counts[each.grouping] for each in statistics]))
-        keys: Any = np.column_stack([part for _, part in inputs.values()])
-        found = keys.call(HashTables(len(inputs), tuple(tables)), len(saved.statistics))
-        derived.append(found[:, np.argsort(np.concatenate(list(groups.values())))])
+        derived.append(_lower_statistics(saved, parts_of))
     return np.column_stack([*columns, *derived])
+
+
+def _lower_statistics(saved: SavedModel, parts_of: Callable[[Combination], list[Any]]) -> Any:
+    """A column for each statistic. Those of one combination share a table, whose key has the parts given."""
+    groups, counts = defaultdict(list), dict(saved.counts())
+    for at, statistic in enumerate(saved.statistics):
+        groups[statistic.grouping.combination].append(at)
+    inputs: dict[
+        int, tuple[int, Any]
+    ] = {}  # for each distinct part's node, its place among the inputs, and itself
+    tables = []
+    for combination, members in groups.items():
+        places = [
+            inputs.setdefault(part.nodes.item(), (len(inputs), part))[0] for part in parts_of(combination)
+        ]
+        statistics = [saved.statistics[at] for at in members]
+        tables.append(_table(places, statistics, [counts[each.grouping] for each in statistics]))
+    keys: Any = np.column_stack([part for _, part in inputs.values()])
+    found = keys.call(HashTables(len(inputs), tuple(tables)), len(saved.statistics))
+    return found[:, np.argsort(np.concatenate(list(groups.values())))]
 
 
 def _table(columns: list[int], statistics: list[Statistic], counts: list[Counts]) -> HashTable:
@@ -71,29 +81,28 @@ def _table(columns: list[int], statistics: list[Statistic], counts: list[Counts]
 
 
 def _bins(statistic: Statistic, counts: Counts) -> Bits:
-    """For each row of the counts, and last for an unseen group. CatBoost computes in float32."""
-    kind, target = statistic.grouping.kind, statistic.target_class
-    require_known([kind], _KINDS, "kind of statistic")
+    """How many borders lie below the statistic: for each row of the counts, and last for an unseen group."""
+    require_known([statistic.grouping.kind], _KINDS, "kind of statistic")
     require_known([len(statistic.borders)], range(_MOST_BORDERS + 1), "number of borders")
-    width = (
-        counts.classes
-        if kind in (_ABOVE_CLASS, _IN_CLASS)
-        else 2
-        if kind in (_MEAN_CLASS, _MEAN_LABEL)
-        else 1
-    )
-    words = np.append(counts.words, np.zeros(width, "<i4")).reshape(-1, width)
-    if kind in (_COUNTER, _FREQUENCY):
-        part, whole = words[:, 0], np.full(len(words), counts.denominator)
-    elif kind in (_MEAN_CLASS, _MEAN_LABEL):
-        part, whole = words[:, 0].view("<f4"), words[:, 1]
-    else:
-        part, whole = (
-            words[:, target] if kind == _IN_CLASS else words[:, target + 1 :].sum(axis=1),
-            words.sum(axis=1),
-        )
-    share = (part.astype(np.float32) + statistic.prior_part) / (
-        whole.astype(np.float32) + statistic.prior_whole
-    )
+    part, whole = (terms.astype(np.float32) for terms in _fraction(statistic, counts))  # as CatBoost computes
+    share = (part + statistic.prior_part) / (whole + statistic.prior_whole)
     values = (share + statistic.shift) * statistic.scale
     return np.where(np.isnan(values), 0, np.searchsorted(statistic.borders, values)).astype(np.uint8)
+
+
+def _fraction(statistic: Statistic, counts: Counts) -> tuple[np.ndarray, np.ndarray]:
+    """The statistic's numerators and denominators before the prior. Each kind lays out its counts in its own way."""
+    kind, target = statistic.grouping.kind, statistic.target_class
+
+    def rows_of(width: int) -> np.ndarray:
+        return np.append(counts.words, np.zeros(width, "<i4")).reshape(-1, width)
+
+    if kind in (_COUNTER, _FREQUENCY):
+        sizes = rows_of(1)[:, 0]
+        return sizes, np.full(len(sizes), counts.denominator)
+    if kind in (_MEAN_CLASS, _MEAN_LABEL):
+        sums, sizes = rows_of(2).T
+        return sums.view("<f4"), sizes
+    classes = rows_of(counts.classes)
+    part = classes[:, target] if kind == _IN_CLASS else classes[:, target + 1 :].sum(axis=1)
+    return part, classes.sum(axis=1)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from riskbound._adapters.catboost_file import Numeric, SavedModel
-from riskbound._adapters.reading import Nodes, Reading, Unfusable, require_known, rounding_to
+from riskbound._adapters.reading import Nodes, Reading, Unfusable, require_known, rounding_to, scatter
 from riskbound._kernels.trees import LinkName, starts_of
 from riskbound._tables.columns import kinds_of
 from riskbound._tables.frames import column_names
@@ -61,15 +61,9 @@ def _nodes(saved: SavedModel, tests: Tests, leaves: Floats) -> Nodes:
     )
     is_split = left >= 0
     chosen = saved.splits[split[is_split]]
-
-    def spread(values: np.ndarray, where: Flags = is_split) -> np.ndarray:
-        spread_out = np.zeros(len(where), values.dtype)
-        spread_out[where] = values
-        return spread_out
-
-    column, threshold, missing_left = (spread(values[chosen]) for values in tests)
+    column, threshold, missing_left = (scatter(values[chosen], is_split) for values in tests)
     return Nodes(
-        counts, left, right, column, threshold, missing_left, spread(leaves[leaf[~is_split]], ~is_split)
+        counts, left, right, column, threshold, missing_left, scatter(leaves[leaf[~is_split]], ~is_split)
     )
 
 

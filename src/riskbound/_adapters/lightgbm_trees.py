@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
-from riskbound._adapters.reading import Nodes, Reading, Unfusable, require_known
+from riskbound._adapters.reading import Nodes, Reading, Unfusable, require_known, scatter
 from riskbound._adapters.traces import Leaves, TreeTrace, trees_to_read, unshrunk
 from riskbound._kernels.trees import LinkName, starts_of
 from riskbound._tables.columns import kinds_of
@@ -123,15 +124,11 @@ def _nodes(fields: _Fields, decision: np.ndarray) -> Nodes:
     leaf_counts = _numbers(fields, "num_leaves", np.int64)
     split_counts = leaf_counts - 1
     is_split = np.repeat(np.tile([True, False], len(leaf_counts)), np.c_[split_counts, leaf_counts].ravel())
-
-    def spread(values: np.ndarray, fill: int = 0, where: np.ndarray = is_split) -> np.ndarray:
-        spread_out = np.full(len(is_split), fill, values.dtype)
-        spread_out[where] = values
-        return spread_out
+    at_splits = partial(scatter, where=is_split)
 
     def children(name: str) -> np.ndarray:
         child = _numbers(fields, name, np.int64)
-        return spread(np.where(child < 0, np.repeat(split_counts, split_counts) + ~child, child), -1)
+        return at_splits(np.where(child < 0, np.repeat(split_counts, split_counts) + ~child, child), fill=-1)
 
     by_category = decision & CATEGORICAL > 0
     threshold = _numbers(fields, "threshold", np.float64)
@@ -141,11 +138,11 @@ def _nodes(fields: _Fields, decision: np.ndarray) -> Nodes:
         split_counts + leaf_counts,
         left=children("left_child"),
         right=children("right_child"),
-        feature=spread(_numbers(fields, "split_feature", np.int64)),
-        threshold=spread(np.where(by_category, first_set + threshold, _around_zero(threshold))),
-        missing_left=spread(missing_left & ~by_category),
-        leaf=spread(_numbers(fields, "leaf_value", np.float64), where=~is_split),
-        by_category=spread(by_category),
+        feature=at_splits(_numbers(fields, "split_feature", np.int64)),
+        threshold=at_splits(np.where(by_category, first_set + threshold, _around_zero(threshold))),
+        missing_left=at_splits(missing_left & ~by_category),
+        leaf=scatter(_numbers(fields, "leaf_value", np.float64), ~is_split),
+        by_category=at_splits(by_category),
         sets=_sets(fields),
     )
 

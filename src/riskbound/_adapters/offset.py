@@ -9,15 +9,15 @@ import numpy as np
 from riskbound._adapters.base import Adapter, Fuser, Settings
 from riskbound._adapters.reading import Unexpected, Unfusable
 from riskbound._adapters.sklearn_transformers import lower_inverse, lower_steps
-from riskbound._adapters.sklearn_wrappers import require_training_columns
+from riskbound._adapters.sklearn_wrappers import Pipeline, require_training_columns
 from riskbound._adapters.stage import Stage
 from riskbound._adapters.traces import Trace
 from riskbound._adapters.verification import verify_program
 from riskbound._kernels.trees import LinkName
 from riskbound._models.base import Members
+from riskbound._models.composite import transformed
 from riskbound._models.offset import BeforeOffset
 from riskbound._programs.symbolic import Symbolic
-from riskbound._tables.frames import copy_table
 from riskbound._transforms.operations import LARGEST_FLOAT
 from riskbound._types import Floats, LibraryModel, Table
 
@@ -51,15 +51,15 @@ class Layers(NamedTuple):
 
     def steps(self, parameter: str | None = None) -> Iterator[LibraryModel]:
         """The transformers of X, or of the validation rows in a parameter of `fit`."""
-        for pipeline in self.models("Pipeline"):
-            if parameter is None or parameter in (pipeline.transform_input or ()):
-                yield from (step for _, step in pipeline.steps[:-1] if step not in (None, "passthrough"))
+        for pipeline in self.wrappers:
+            if isinstance(pipeline, Pipeline) and parameter in (
+                None,
+                *(pipeline.model.transform_input or ()),
+            ):
+                yield from pipeline.transformers
 
     def features(self, X: Table, parameter: str | None = None) -> Table:
-        X = copy_table(X)  # a step with copy=False writes to its input
-        for step in self.steps(parameter):
-            X = step.transform(X)
-        return X
+        return transformed(X, tuple(self.steps(parameter)))
 
     @property
     def label_transformers(self) -> list[LibraryModel]:
@@ -166,7 +166,7 @@ class Offset(Adapter):
         return settings | {"use": "rate" if self.layers.link == "exp" else "link"}
 
     def for_squared_errors(self) -> LibraryModel:
-        """They grow with an exposure, but an offset that merely shifts the labels is no part of them."""
+        """Squared errors grow with an exposure, but an offset that merely shifts the labels is no part of them."""
         shifts = self.layers.link == "identity" and not self.layers.models("TransformedTargetRegressor")
         return self.clone().set_params(use="none") if shifts else self.model
 

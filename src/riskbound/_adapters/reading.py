@@ -10,7 +10,7 @@ from riskbound._kernels.trees import BY_CATEGORY, MISSING_LEFT, LinkName, Trees,
 from riskbound._models.forest import ForestMembers
 from riskbound._tables.rows import Chunk
 from riskbound._transforms.input_rules import InputRules
-from riskbound._types import Floats, Indices, Table
+from riskbound._types import Flags, Floats, Indices, Table
 
 
 class Unfusable(Exception):
@@ -131,3 +131,10 @@ def _pack(reading: Reading, sets_before: int) -> dict[str, Any]:
         "base": np.array([reading.base], np.float64),
         "divisor": np.array([reading.divisor], np.float64),
     }
+
+
+def scatter(values: np.ndarray, where: Flags, fill: int = 0) -> np.ndarray:
+    """A value for every node, from those of the nodes that are flagged."""
+    scattered = np.full(len(where), fill, values.dtype)
+    scattered[where] = values
+    return scattered

@@ -71,27 +71,27 @@ class Pipeline(_Wrapper):
 
     @property
     def reader(self) -> Adapter:
-        return self.adapter_of(self._transformers[0]) if self._transformers else self.inner
+        return self.adapter_of(self.transformers[0]) if self.transformers else self.inner
 
     @property
-    def _transformers(self) -> tuple[LibraryModel, ...]:
+    def transformers(self) -> tuple[LibraryModel, ...]:
         return tuple(step for _, step in self.model.steps[:-1] if step not in (None, "passthrough"))
 
     def unwrapped(self) -> Adapter:
-        return self.inner.unwrapped() if self.exact and not self._transformers else self
+        return self.inner.unwrapped() if self.exact and not self.transformers else self
 
     def lower(self, stage: Stage) -> Symbolic:
-        stage, inner = lower_steps(self._transformers, stage), self.inner
+        stage, inner = lower_steps(self.transformers, stage), self.inner
         require_training_columns(inner, stage.sample)
         return self.lower_inner(inner.model, stage)
 
     @property
     def outermost_step(self) -> object:
-        return self._transformers[0]
+        return self.transformers[0]
 
     def fuse_partly(self, fuse: Fuser, rows: Table, limit: Unfusable) -> Members:
         """The first step runs as it is, and the rest is tried again."""
-        steps = self._transformers[:1]
+        steps = self.transformers[:1]
         rest = slice(1 + next(at for at, (_, step) in enumerate(self.model.steps) if step is steps[0]), None)
         rows = on_real_rows(lambda X: transformed(X, steps), rows)
         names = (
@@ -101,11 +101,11 @@ class Pipeline(_Wrapper):
 
     def predict_validation(self, X: Table, parameter: str) -> np.ndarray:
         if parameter in (self.model.transform_input or ()):
-            X = transformed(X, self._transformers)
+            X = transformed(X, self.transformers)
         return super().predict_validation(X, parameter)
 
     def trace(self, X: Table, y: Floats) -> Trace | None:
-        return super().trace(transformed(X, self._transformers), y)
+        return super().trace(transformed(X, self.transformers), y)
 
     def clone(self) -> LibraryModel:
         """The last step is cloned by its own adapter, since scikit-learn cannot clone every model."""

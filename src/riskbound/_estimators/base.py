@@ -33,7 +33,7 @@ from riskbound._tables.vectors import require_aligned
 from riskbound._training.dataset import Dataset
 from riskbound._training.held_out import HeldOut
 from riskbound._training.leakage import TrainingRecord
-from riskbound._training.offset import with_offset
+from riskbound._training.offset_option import with_offset
 from riskbound._training.prefit import is_frozen, own_copy, require_trainable
 from riskbound._training.process_state import preserving_process_state
 from riskbound._training.recognition import refuse_training_rows

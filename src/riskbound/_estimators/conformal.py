@@ -26,7 +26,7 @@ from riskbound._tables.frames import Name
 from riskbound._tables.rows import Chunk
 from riskbound._training.dataset import Dataset
 from riskbound._training.held_out import HeldOut
-from riskbound._training.offset import sides_with_offset
+from riskbound._training.offset_option import quantile_models_with_offset
 from riskbound._training.prefit import behind_method, is_frozen, needed_columns, require_trainable
 from riskbound._training.process_state import preserving_process_state
 from riskbound._training.trainer import Trainer
@@ -326,7 +326,9 @@ class ConformalRegressor(IntervalQueries, Wrapper[Models, Weighted]):
         return Method(**{option.name: getattr(self, option.name) for option in fields(Method)})
 
     def _method_for(self, X: Table, *, fitted: bool) -> Method:
-        sides = sides_with_offset(self.quantile_estimators, self.estimator, self.offset, X, fitted=fitted)
+        sides = quantile_models_with_offset(
+            self.quantile_estimators, self.estimator, self.offset, X, fitted=fitted
+        )
         return replace(self._method(), quantile_estimators=sides)
 
     def _check_params(self, trains: bool) -> None:

@@ -15,7 +15,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import RidgeCV
 
 from riskbound._adapters.fit_params import parameter_names
-from riskbound._adapters.sklearn_steps import Columns, columns_shown
+from riskbound._adapters.sklearn_shown_columns import Columns, columns_shown
 from riskbound._error_model.scales import ErrorInputs
 from riskbound._mean_correction.correction import Correction, TrainingRange
 from riskbound._models.linear import LinearMembers

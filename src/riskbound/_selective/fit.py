@@ -10,7 +10,7 @@ import numpy as np
 
 from riskbound._adapters.fit_params import relabel_validation
 from riskbound._adapters.fuse import fuse
-from riskbound._adapters.sklearn_steps import Columns
+from riskbound._adapters.sklearn_shown_columns import Columns
 from riskbound._conformal.build import Models, build_scorer
 from riskbound._error_model.fit import encode_rows, fit_ensemble_scale, learn_scale
 from riskbound._mean_correction.fit import FEWEST_UNITS, correctable_columns, learn_correction

@@ -1,12 +1,11 @@
 """Gives a model an offset from a column of X, in training and in every prediction."""
 
-import numbers
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from riskbound._adapters.base import Adapter, Settings, weighted
@@ -15,10 +14,9 @@ from riskbound._adapters.offset import Layers, Use
 from riskbound._adapters.registry import adapter_of
 from riskbound._tables.frames import Name, as_table, column_names, names_of, position_of, take_columns
 from riskbound._tables.rows import Chunk
-from riskbound._training.prefit import behind_method, is_frozen, is_function, require_regressor
 from riskbound._training.trainer import with_settings
 from riskbound._transforms.encoding import Encoding
-from riskbound._types import Floats, LibraryModel, Model, Table
+from riskbound._types import Floats, LibraryModel, Table
 from riskbound._validation import require_finite
 
 
@@ -43,7 +41,7 @@ class OffsetRegressor(RegressorMixin, BaseEstimator):
         self.estimator, self.column, self.use = estimator, column, use
 
     def fit(self, X: Table, y: Floats, **fit_params: Any) -> Self:
-        (X, offset), validation = self._locate(X).split(X), []
+        (X, offset), validation = self.locate(X).split(X), []
 
         def without_offset(rows: Table, labels: Any, _: str) -> tuple[Table, Any]:
             rows, own = self.split(rows)
@@ -51,7 +49,7 @@ class OffsetRegressor(RegressorMixin, BaseEstimator):
             return rows, labels
 
         fit_params = change_validation(self, fit_params, without_offset)
-        _Training(adapter_of(self.estimator), self.use, offset, validation).fit(X, y, **fit_params)
+        _FitWithOffset(adapter_of(self.estimator), self.use, offset, validation).fit(X, y, **fit_params)
         return self
 
     def predict(self, X: Table) -> Floats:
@@ -70,8 +68,8 @@ class OffsetRegressor(RegressorMixin, BaseEstimator):
             return position_of(names, self.column, "offset")
         return position_of(range(len(names_of(X))), self._position, "offset")
 
-    def _locate(self, X: Table) -> Self:
-        """Later arrays have the column where X has it."""
+    def locate(self, X: Table) -> Self:
+        """Notes where X has the column, which is where later arrays must have it."""
         X = as_table(X)
         self._position, self._by_name = (
             position_of(names_of(X), self.column, "offset"),
@@ -79,92 +77,28 @@ class OffsetRegressor(RegressorMixin, BaseEstimator):
         )
         return self
 
+    def adopt_names(self, known: tuple[str, ...], names: Sequence[Name]) -> None:
+        """From a model that was fitted on the columns `known`, and the names of a table that may have more.
+
+        The offset keeps its place among the model's columns, so that the table also serves as an array.
+        """
+        spell, own = adapter_of(self.estimator).spell, "offset"
+        if self._by_name:
+            if (own := spell(self.column)) in known:
+                raise ValueError(
+                    f"The model was trained with {self.column!r} as a feature, so as an offset it would count twice. "
+                    "Leave offset out, or train the model without that column."
+                )
+            self._position = len(set(map(spell, names[: self._position])).intersection(known))
+        at = self._position
+        self.feature_names_in_ = np.array([*known[:at], own, *known[at:]], dtype=object)
+
     def __sklearn_is_fitted__(self) -> bool:
         return adapter_of(self.estimator).is_fitted()
 
 
-def with_offset(model: Any, column: Name | None, X: Table, *, fitted: bool, use: Use = "link") -> Model:
-    """The model as one of tables like X. It is the model itself if there is no offset."""
-    if column is None:
-        return model
-    if is_frozen(model := behind_method(model)):
-        return FrozenEstimator(with_offset(model.estimator, column, X, fitted=True, use=use))
-    if isinstance(column, bool) or not isinstance(column, str | numbers.Integral):
-        raise ValueError(
-            f"offset is a {type(column).__name__}. New rows need one too, so put it in a column of X, and give "
-            "that column's name, or its position in an array."
-        )
-    _require_link(model, fitted)
-    wrapper = OffsetRegressor(model, column, use)._locate(X)
-    if fitted and (known := adapter_of(model).feature_names()) is not None:
-        _name_columns(wrapper, known, names_of(as_table(X)))
-    return wrapper
-
-
-def sides_with_offset(sides: Any, main: Any, column: Name | None, X: Table, *, fitted: bool) -> Any:
-    """Quantile models, with the offset on the scale of the main model's link. A function is left to read it."""
-    if column is None or sides is None:
-        return sides
-
-    def scale(model: Any) -> tuple[str | None, int]:
-        layers = Layers.of(adapter_of(model))
-        return layers.link, len(layers.models("TransformedTargetRegressor"))
-
-    def wrapped(side: Any) -> Model:
-        if is_function(side):
-            return side
-        _require_link(side, fitted)
-        link, transforms = scale(behind_method(main))
-        if scale(side) == (link, transforms):
-            return with_offset(side, column, X, fitted=fitted)
-        if link == "exp" and scale(side) == ("identity", transforms):
-            return with_offset(side, column, X, fitted=fitted, use="rate")
-        raise ValueError(
-            "The offset is on the estimator's link scale, and one of quantile_estimators has another scale. Give "
-            "them the estimator's transform of the labels, or leave quantile_estimators out."
-        )
-
-    return [wrapped(behind_method(side)) for side in sides]
-
-
-def _require_link(model: Any, fitted: bool) -> None:
-    if not is_function(model):
-        require_regressor(model)
-    layers = Layers.of(adapter_of(model))
-    if layers.link is None:
-        raise ValueError(
-            f"offset needs a model whose link and loss are known, and this {type(layers.final.model).__name__} has "
-            "no exact way to take one. Use XGBoost, LightGBM, CatBoost or one of scikit-learn's regressors that the "
-            "manual lists. Or leave offset out, and calibrate a function that applies the column itself."
-        )
-    kinds = [wrapper.kind for wrapper in layers.wrappers]
-    if (
-        not fitted
-        and "BaseSearchCV" in kinds
-        and "FrozenEstimator" not in kinds[: kinds.index("BaseSearchCV")]
-    ):
-        raise ValueError(
-            "A search would score its candidates without the offset. Choose the parameters first, and give the "
-            "model itself."
-        )
-
-
-def _name_columns(wrapper: OffsetRegressor, known: tuple[str, ...], names: Any) -> None:
-    """The offset keeps its place among the fitted model's columns, so that the table also serves as an array."""
-    spell, own = adapter_of(wrapper.estimator).spell, "offset"
-    if wrapper._by_name:
-        if (own := spell(wrapper.column)) in known:
-            raise ValueError(
-                f"The model was trained with {wrapper.column!r} as a feature, so as an offset it would count twice. "
-                "Leave offset out, or train the model without that column."
-            )
-        wrapper._position = len(set(map(spell, names[: wrapper._position])).intersection(known))
-    at = wrapper._position
-    wrapper.feature_names_in_ = np.array([*known[:at], own, *known[at:]], dtype=object)
-
-
 @dataclass(eq=False)
-class _Training:
+class _FitWithOffset:
     """Stands in for a model while the wrapper around it trains, so that the offset needs no routing."""
 
     adapter: Any
@@ -208,7 +142,11 @@ class _Training:
     def _fit_rates(
         self, adapter: Adapter, X: Table, y: Floats, fit_params: Settings, power: float, unit: float = 1.0
     ) -> None:
-        """The loss of a label under an exposure is the loss of its rate, times a power of the exposure."""
+        """Trains on the rates y / e with the weights `unit * e ** power`, for the exposure e.
+
+        That is exact for a loss with L(e * y, e * m) = e ** power * L(y, m). A Tweedie deviance of variance power p
+        has that form with a power of 2 - p, and a quantile loss with a power of 1.
+        """
         model, offsets, given = adapter.model, iter(self.validation), fit_params.get("sample_weight")
         fit_params = change_validation(
             model, fit_params, lambda rows, labels, _: (rows, np.ravel(labels) / np.exp(next(offsets)))
