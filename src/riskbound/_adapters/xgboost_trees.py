@@ -99,7 +99,10 @@ def xgboost_trace(model: LibraryModel, X: Table, y: Floats, offset: Floats | Non
     rounds = min(booster.num_boosted_rounds(), -(-most // per_round) if objective in _COUNTING else 1)
     if rounds == 0:
         return None
-    whole = decode(bytes(booster[:rounds].save_raw("ubj")))
+    # A slice is quicker to write out, but loses the labels of the categories.
+    whole = decode(
+        bytes((booster if "c" in (booster.feature_types or ()) else booster[:rounds]).save_raw("ubj"))
+    )
     learner = whole["learner"]
     saved = learner["gradient_booster"]
     forest = saved.get("gbtree", saved)["model"]
