@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from riskbound._adapters.indicator_splits import without_indicators
 from riskbound._adapters.stage import Stage
 from riskbound._models.forest import ForestMembers
 from riskbound._models.linear import LinearMembers
-from riskbound._models.routines import WeightedSums, require_finite_inputs
+from riskbound._models.routines import TreeSums, WeightedSums, require_finite_inputs
 from riskbound._programs.symbolic import Symbolic
 from riskbound._tables.frames import column_names
 from riskbound._tables.sparse import is_sparse
@@ -36,7 +37,8 @@ def raw_output(members: ForestMembers | LinearMembers, stage: Stage) -> Any:
         matrix = np.where(matrix == 0, np.nan, matrix)
     elif is_sparse(stage.sample) and rules.largest is not None:
         require_finite_inputs(matrix)
-    return members.model(rules.screen(matrix))
+    trees, matrix = without_indicators(members.trees, rules.screen(matrix))
+    return (members.model if trees is members.trees else TreeSums(trees))(matrix)
 
 
 def predictions(members: ForestMembers | LinearMembers, stage: Stage) -> Symbolic:
