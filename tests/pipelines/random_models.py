@@ -178,6 +178,9 @@ def draw_model(rng, kind, single):
         final = pick(
             rng, HistGradientBoostingRegressor(max_iter=8, min_samples_leaf=3), PoissonRegressor(max_iter=5)
         )
+    if isinstance(final, HistGradientBoostingRegressor):
+        # Its thresholds can be training values, where scikit-learn's own result after PCA varies with the batch.
+        first.set_params(**{name: "passthrough" for name in first.get_params() if name.endswith("__pca")})
     model = make_pipeline(first, middle or "passthrough", final)
     if rng.random() < 0.6 or isinstance(final, PoissonRegressor):
         return model

@@ -104,7 +104,7 @@ def test_a_row_in_any_spelling_gives_the_same_result():
         compiled.predict_one({"area": 2.0, "age": None, "town": "east"})
     with pytest.raises(ValueError, match="'area' of X held numbers"):
         compiled.predict_one(RECORDS[0] | {"area": "large"})
-    with pytest.raises(ValueError, match="Row 0 has inf in column 'area'"):
+    with pytest.raises(ValueError, match="The row has inf in column 'area'"):
         compiled.predict_one(RECORDS[0] | {"area": np.inf})
     with pytest.warns(rb.InfiniteIntervalWarning) as caught:
         assert compiled.predict_one(RECORDS[0] | {"town": "west"})["upper"] == np.inf

@@ -4,6 +4,7 @@ import io
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 from lightgbm import LGBMRegressor
@@ -20,6 +21,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import RandomizedSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVR
+from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBRegressor
 
 import riskbound as rb
@@ -108,6 +110,100 @@ def test_a_column_with_both_none_and_nan_runs_its_own_encoder():
     assert "None and NaN" in members.path
 
 
+@pytest.mark.parametrize("encoder", [steps.OneHotEncoder(**LENIENT), steps.OrdinalEncoder()], ids=repr)
+@pytest.mark.parametrize("gap", [None, np.nan])
+def test_gaps_that_only_the_training_rows_had_are_treated_as_they_were(gap, encoder):
+    """The imputer fills NaN, and leaves None for the encoder to learn."""
+    table = pd.DataFrame({"label": pd.Series(["a", "a", "b", gap] * 10, dtype=object)})
+    model = make_pipeline(SimpleImputer(strategy="most_frequent"), encoder, Ridge()).fit(
+        table, [1, 1, 2, 9] * 10
+    )
+    members = fuse([model], table[:3])
+    assert members.path.startswith("fused")
+    assert_allclose(members.predict(table)[:, 0], model.predict(table))
+
+
+@pytest.mark.parametrize("seen", [[0], [0, 1], [0, 2]])
+@pytest.mark.parametrize(
+    "imputer", ["passthrough", SimpleImputer(strategy="constant", add_indicator=True)], ids=repr
+)
+def test_none_and_nan_in_training_are_told_apart_though_later_rows_lack_one(imputer, seen):
+    table = pd.DataFrame({"label": pd.Series(["a", None, np.nan] * 10, dtype=object)})
+    model = make_pipeline(imputer, steps.OneHotEncoder(), Ridge()).fit(table, [1, 5, 9] * 10)
+    assert_allclose(fuse([model], table.iloc[seen]).predict(table)[:, 0], model.predict(table))
+
+
+def test_none_that_becomes_nan_between_steps():
+    table = pd.DataFrame({"label": pd.Series(["a", "b", None] * 100, dtype=object)})
+    imputer = SimpleImputer(missing_values="b", strategy="constant").set_output(transform="pandas")
+    model = make_pipeline(imputer, steps.OneHotEncoder(**LENIENT), Ridge())
+    assert_path_and_agreement(model, table, labels=y + 5 * table["label"].isna())
+
+
+def test_nulls_among_flags_are_none_to_an_imputer():
+    table = pl.DataFrame({"flag": [True, True, False, None] * 75})
+    model = make_pipeline(SimpleImputer(strategy="most_frequent"), steps.OneHotEncoder(), Ridge())
+    assert_path_and_agreement(model, table, labels=np.tile([1.0, 1, 2, 9], 75))
+
+
+def test_long_ids_stay_distinct_after_an_imputer():
+    table = pd.DataFrame({"id": 2**60 + X.index % 3})
+    model = make_pipeline(SimpleImputer(strategy="most_frequent"), steps.OneHotEncoder(), Ridge())
+    assert_path_and_agreement(model, table, "", labels=y + X.index % 3)
+
+
+def fill_and_encode():
+    imputer = SimpleImputer(strategy="constant", fill_value="missing")
+    return make_pipeline(imputer, steps.OneHotEncoder(**LENIENT), Ridge())
+
+
+def test_numbers_and_flags_may_be_imputed_beside_text():
+    table = X[["town"]].assign(zone=X.index % 3, flag=X.index % 2 == 0)
+    new = table.assign(zone=table["zone"].replace({1: np.nan, 2: 7}))
+    assert_path_and_agreement(fill_and_encode(), table, labels=y + table["zone"], new=new)
+
+
+@pytest.mark.parametrize("columns", [["town"], ["town", "kind"]])
+def test_a_column_of_text_may_hold_only_gaps_when_it_is_fused(columns):
+    table = X[columns].astype(object)
+    members = fuse([model := fill_and_encode().fit(table, y)], table.assign(town=np.nan))
+    assert members.path.startswith("fused")
+    assert_allclose(members.predict(table)[:, 0], model.predict(table))
+
+
+def test_functions_compute_in_the_type_of_the_column():
+    table = pd.DataFrame({"size": np.arange(300, dtype=np.int32)})
+    square = make_pipeline(steps.FunctionTransformer(np.square), Ridge())
+    assert_path_and_agreement(square, table, "partly", new=table + 50_000)
+    assert_path_and_agreement(square, table.astype(np.int64), new=table.astype(np.int64) + 50_000)
+    logarithm = make_pipeline(steps.FunctionTransformer(np.log1p), DecisionTreeRegressor())
+    assert_path_and_agreement(logarithm, table.astype("float32[pyarrow]"))
+
+
+@pytest.mark.parametrize(
+    ("encoder", "final"),
+    [
+        (steps.OneHotEncoder(**LENIENT), DecisionTreeRegressor()),
+        (steps.OneHotEncoder(**LENIENT), XGBRegressor(n_estimators=40, max_depth=30)),
+        (
+            make_pipeline(steps.OneHotEncoder(**LENIENT, sparse_output=False), steps.StandardScaler()),
+            LGBMRegressor(
+                n_estimators=20, num_leaves=100, min_child_samples=1, min_data_in_bin=1, verbose=-1
+            ),
+        ),
+    ],
+    ids=["zeros", "absent values", "scaled"],
+)
+@pytest.mark.parametrize("kind", [str, int])
+def test_trees_read_the_code_of_a_column_of_many_labels(kind, encoder, final):
+    rng = np.random.default_rng(0)
+    ids, few = rng.integers(600, size=1500), rng.integers(3, size=1500)
+    table = pd.DataFrame({"id": ids, "few": few, "area": rng.random(1500)}).astype({"id": kind})
+    model = make_pipeline(make_column_transformer((encoder, ["id", "few"]), remainder="passthrough"), final)
+    labels, new = 20 + rng.normal(size=600)[ids] + few, table.assign(id=(ids + 300).astype(kind))
+    assert len(assert_path_and_agreement(model, table, labels=labels, new=new).program.steps) < 60
+
+
 def test_a_column_of_many_labels_costs_one_look_up():
     table = pd.DataFrame({"id": [f"id {at}" for at in range(5000)]})
     model = make_pipeline(steps.OneHotEncoder(**LENIENT), steps.MaxAbsScaler(), Ridge())
@@ -170,3 +266,34 @@ def test_a_file_holds_no_label_of_a_column_that_the_pipeline_drops():
     rb.SelectiveRegressor(house_pipeline(), n_bootstraps=3).fit(table, y).compile().save(file)
     assert b"north" in file.getvalue()
     assert b"owner 1" not in file.getvalue()
+
+
+@pytest.fixture(scope="module")
+def loaded():
+    """A file does not record the types of the training columns."""
+    rb.ConformalRegressor(house_pipeline(), random_state=0).fit(X, y).compile().save(file := io.BytesIO())
+    return rb.CompiledModel.load(io.BytesIO(file.getvalue()))
+
+
+def test_codes_in_place_of_text_are_refused(loaded):
+    coded = X.assign(town=X["town"].factorize()[0])
+    for predict, rows in ((loaded.predict, coded), (loaded.predict_one, coded.iloc[0].to_dict())):
+        with pytest.raises(ValueError, match=r"'town'.*labels, and not their codes"):
+            predict(rows)
+
+
+def test_a_number_is_an_unseen_label_among_other_text_or_where_text_spells_numbers():
+    words, digits = (pd.DataFrame({"label": labels * 150}) for labels in (["a", "b"], ["10", "20"]))
+    model = make_pipeline(steps.OneHotEncoder(**LENIENT), Ridge())
+    assert_path_and_agreement(model, words, new=pd.DataFrame({"label": ["a", 3]}))
+    members = assert_path_and_agreement(model, digits)
+    new = pd.DataFrame({"label": [10, 30]})
+    assert_allclose(members.predict(new)[:, 0], model.predict(new.astype(str)))
+
+
+@pytest.mark.parametrize(("name", "value"), [("town", ["north"]), ("age", np.array([1.0, 2.0]))])
+def test_several_values_in_one_cell_are_refused(loaded, name, value):
+    row = X.iloc[0].to_dict() | {name: value}
+    for predict, rows in ((loaded.predict_one, row), (loaded.predict, pd.DataFrame([row]))):
+        with pytest.raises(TypeError, match=f"Column '{name}'"):
+            predict(rows)

@@ -6,12 +6,13 @@ import numpy as np
 
 from riskbound._adapters.lowering import UNSEEN_CATEGORY
 from riskbound._adapters.reading import Unfusable
-from riskbound._adapters.stage import ANY_MISSING, Categories, Stage, Unread
+from riskbound._adapters.stage import ANY_MISSING, TWO_GAPS, Categories, Stage, Unread
 from riskbound._programs.symbolic import Symbolic
 from riskbound._tables.labels import as_label
 from riskbound._tables.rows import Chunk
 from riskbound._tables.sparse import is_sparse
 from riskbound._tables.vectors import is_absent
+from riskbound._transforms.cells import MISSING
 from riskbound._types import Indices, LibraryModel
 
 _NEW_GAP = (
@@ -23,14 +24,26 @@ def impute(step: LibraryModel, stage: Stage) -> list[Any]:
     if is_sparse(stage.sample):
         raise Unfusable("SimpleImputer is given a sparse matrix")
     columns, flags = [], []
-    values = _values(step, stage, reads_objects=step.statistics_.dtype == object and not _is_numeric(stage))
-    for column, fill in zip(values, step.statistics_, strict=True):
-        flags.append(flag := _is_missing(step, stage, column))
+    flagged = step.indicator_.features_.tolist() if step.add_indicator else []
+    # Columns of text that hold nothing but gaps come as numbers.
+    reads_objects = step.statistics_.dtype == object and (
+        not _is_numeric(stage) or any(isinstance(fill, str) for fill in step.statistics_)
+    )
+    for at, (column, fill) in enumerate(
+        zip(_values(step, stage, reads_objects), step.statistics_, strict=True)
+    ):
+        flags.append(flag := _is_missing(step, stage, at, column))
         if not step.keep_empty_features and fill != fill:
             continue
         if isinstance(column, Unread):
+            gaps = _gaps(step, stage, at)
+            if at in flagged and not gaps:
+                raise Unfusable(TWO_GAPS)  # it filled gaps in training, so those were of the other kind
+            guessed = MISSING in gaps and stage.labels(at)[MISSING] is ANY_MISSING and at not in flagged
             columns.append(
-                column._replace(replaced=column.replaced | dict.fromkeys(_gaps(step, stage, column), fill))
+                Unread(
+                    column.position, column.replaced | dict.fromkeys(gaps, fill), column.guessed or guessed
+                )
             )
         elif isinstance(fill, str):
             raise Unfusable("SimpleImputer fills computed numbers with text")
@@ -38,13 +51,12 @@ def impute(step: LibraryModel, stage: Stage) -> list[Any]:
             columns.append(column.fill(fill))
         else:
             columns.append(np.where(flag, column.dtype.type(fill), column))
-    return columns + [
-        flags[at].astype(float) for at in (step.indicator_.features_ if step.add_indicator else ())
-    ]
+    return columns + [flags[at].astype(float) for at in flagged]
 
 
 def indicate_missing(step: LibraryModel, stage: Stage) -> list[Any]:
-    flags = [_is_missing(step, stage, column) for column in _values(step, stage, not _is_numeric(stage))]
+    columns = _values(step, stage, not _is_numeric(stage))
+    flags = [_is_missing(step, stage, at, column) for at, column in enumerate(columns)]
     for at in np.setdiff1d(np.arange(len(flags)), step.features_) if step.error_on_new else ():
         flags[at].refuse(_NEW_GAP)
     return [flags[at].astype(float) for at in step.features_]
@@ -61,9 +73,9 @@ def _values(step: LibraryModel, stage: Stage, reads_objects: bool) -> list[Any]:
     return list(stage.floats(allow_nan=is_absent(step.missing_values)).columns())
 
 
-def _is_missing(step: LibraryModel, stage: Stage, column: Any) -> Symbolic:
+def _is_missing(step: LibraryModel, stage: Stage, at: int, column: Any) -> Symbolic:
     if isinstance(column, Unread):
-        codes = _gaps(step, stage, column)
+        codes = _gaps(step, stage, at)
         code = stage.inputs.read(column.position, "codes") if codes else stage.inputs.zero()
         return code.look_up(codes, np.ones(len(codes)), 0)
     if isinstance(step.missing_values, str) or step.missing_values is None:
@@ -71,9 +83,10 @@ def _is_missing(step: LibraryModel, stage: Stage, column: Any) -> Symbolic:
     return np.isnan(column) if is_absent(step.missing_values) else column == step.missing_values
 
 
-def _gaps(step: LibraryModel, stage: Stage, column: Unread) -> list[int]:
+def _gaps(step: LibraryModel, stage: Stage, at: int) -> list[int]:
     """The codes that the step takes as missing. None and NaN match only themselves, and pandas' NA matches both."""
-    marker, labels = step.missing_values, stage.labels(column)
+    marker, column, labels = step.missing_values, stage.columns[at], stage.labels(at)
+    assert isinstance(column, Unread)
     if not is_absent(marker):
         labels = {stage.inputs.code_of(column.position, marker): marker} | labels
         return [code for code, label in labels.items() if as_label(label) == as_label(marker)]
@@ -123,6 +136,8 @@ def _categories(step: LibraryModel, stage: Stage, at: int) -> Categories:
     on_unknown, known = getattr(step, "handle_unknown", "ignore"), step.categories_[at]
     if known.dtype.kind in "mM":
         raise Unfusable(f"{type(step).__name__} encodes times")
+    if isinstance(step.categories, str):  # they were learned, and not given
+        stage = stage.trained_on(at, known.tolist())
     categories = stage.categories(at, known.tolist(), watched=on_unknown == "warn")
     if on_unknown == "error":
         categories.values(np.zeros(len(known)), 1).refuse(UNSEEN_CATEGORY)

@@ -13,7 +13,7 @@ from riskbound._adapters.reading import Unfusable
 from riskbound._adapters.sklearn_encoders import impute, indicate_missing, one_hot, ordinal, target_means
 from riskbound._adapters.sklearn_parameters import require_known_parameters
 from riskbound._adapters.sklearn_scalers import SCALERS
-from riskbound._adapters.stage import Categories, Stage, Unread
+from riskbound._adapters.stage import Categories, Stage, Unread, type_name
 from riskbound._models.routines import require_finite_inputs
 from riskbound._programs.symbolic import Symbolic
 from riskbound._tables.frames import column_names
@@ -23,6 +23,7 @@ from riskbound._types import LibraryModel
 
 _MOST_PRODUCTS = 50_000  # of PolynomialFeatures
 _FUNCTIONS = (np.log, np.log1p, np.sqrt, np.exp, np.expm1, np.square)
+_SHORT_INTEGERS = frozenset({"int8", "int16", "int32", "uint8", "uint16", "uint32"})
 _SELECTORS = (
     *("VarianceThreshold", "SelectKBest", "SelectPercentile", "SelectFpr", "SelectFdr", "SelectFwe"),
     *("GenericUnivariateSelect", "SelectFromModel", "RFE", "RFECV", "SequentialFeatureSelector"),
@@ -93,7 +94,7 @@ def _union(step: LibraryModel, stage: Stage) -> list[Any]:
 
 def _typed(stage: Stage) -> list[Symbolic]:
     """The columns as numbers, each in float32 if the sample has it so."""
-    dtypes = [str(dtype).lower() for dtype in Chunk(stage.sample).dtypes()]
+    dtypes = list(map(type_name, Chunk(stage.sample).dtypes()))
     if "float16" in dtypes:
         raise Unfusable("a step computes in float16")
     return [
@@ -116,7 +117,10 @@ def _apply_function(step: LibraryModel, stage: Stage) -> Sequence[Any]:
         stage.floats(allow_nan=False)
     if step.func is None:
         return stage.columns
-    return list(map(function, _typed(stage.after(step.transform, stage.columns))))
+    results = stage.after(step.transform, stage.columns)
+    if _SHORT_INTEGERS.intersection(map(type_name, Chunk(results.sample).dtypes())):
+        raise Unfusable("FunctionTransformer squares short integers, which can overflow")
+    return list(map(function, _typed(results)))
 
 
 def _scale(step: LibraryModel, stage: Stage) -> list[Symbolic]:

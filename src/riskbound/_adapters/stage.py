@@ -30,6 +30,8 @@ Form: TypeAlias = Literal["numbers", "codes", "hashes"]
 ANY_MISSING = object()
 """Stands for a missing label where the sample does not show whether that is None or NaN."""
 
+TWO_GAPS = "a column has both None and NaN, which scikit-learn tells apart"
+
 
 class Inputs:
     """What a program reads of the user's table. All its members share this."""
@@ -87,6 +89,8 @@ class Unread(NamedTuple):
     position: int
     replaced: dict[int, Any] = {}  # noqa: RUF012
     """For some codes, the label that an imputer has put in their place."""
+    guessed: bool = False
+    """Whether an imputer is only presumed to fill its gaps, since nothing shows if they are None or NaN."""
 
 
 class Categories(NamedTuple):
@@ -149,7 +153,7 @@ class Stage:
             raise Unfusable("a step takes times or text as numbers")
         if column.replaced.keys() - {MISSING}:
             raise Unfusable("an imputer of labels replaces a number")
-        if real.kind == "number" and str(real.values.dtype).lower().startswith("float32"):
+        if real.kind == "number" and type_name(real.values.dtype) == "float32":
             numbers = numbers.astype(np.float32)
         return numbers.fill(column.replaced[MISSING]) if column.replaced else numbers
 
@@ -186,30 +190,60 @@ class Stage:
         column = self.columns[at]
         return isinstance(column, Unread) and self.inputs.rows.columns()[column.position].kind != "number"
 
-    def labels(self, column: Unread) -> dict[int, Any]:
-        """What a step sees for the codes that do not simply stand for their own label."""
+    def labels(self, at: int) -> dict[int, Any]:
+        """What a step sees for the codes of an unread column that do not simply stand for their own label."""
+        column = self.columns[at]
+        assert isinstance(column, Unread)
         if MISSING in column.replaced:
             return column.replaced
         forms = missing_values_of(self.inputs.rows.columns()[column.position])
         if len(forms) > 1:
-            raise Unfusable("a column has both None and NaN, which scikit-learn tells apart")
+            raise Unfusable(TWO_GAPS)
+        if self.holds_labels(at) and not is_sparse(self.sample):
+            # On the way here, a change from one kind of table to another may have turned None into NaN.
+            given = self._chunk.columns()[at]
+            labels, places = given.factorize()
+            if (places < 0).any() or any(label is None for label in labels):
+                forms = missing_values_of(given)
         return {MISSING: forms[0] if forms else ANY_MISSING} | column.replaced
+
+    def trained_on(self, at: int, known: Sequence[Any]) -> "Stage":
+        """This stage, given what reached an encoder in training, which may show gaps that the sample lacks."""
+        column, gaps = self.columns[at], {label is None for label in known if is_absent(label)}
+        if not (gaps and isinstance(column, Unread) and self.holds_labels(at)):
+            return self
+        if column.guessed:  # the imputer has let them pass
+            replaced = {code: label for code, label in column.replaced.items() if code != MISSING}
+            columns = [*self.columns[:at], Unread(column.position, replaced), *self.columns[at + 1 :]]
+            return Stage(self.inputs, columns, lambda: self.sample).trained_on(at, known)
+        seen = self.labels(at)[MISSING]
+        if len(gaps) > 1 or not (seen is ANY_MISSING or (is_absent(seen) and (seen is None) in gaps)):
+            raise Unfusable(TWO_GAPS)
+        return self
+
+    @cached_property
+    def _chunk(self) -> Chunk:
+        return Chunk(self.sample)
 
     def categories(self, at: int, known: Sequence[Any], watched: bool = False) -> Categories:
         """`known` may include None or NaN. With `watched`, an unseen label is warned of."""
         column = self.columns[at]
         present = [place for place, label in enumerate(known) if not is_absent(label)]
         absent = [place for place, label in enumerate(known) if is_absent(label)]
-        if isinstance(column, Symbolic) or not (watched or self.holds_labels(at) or _has_long_ids(known)):
+        if isinstance(column, Symbolic) or not (
+            watched or self.holds_labels(at) or _are_no_floats([*known, *column.replaced.values()])
+        ):
             if watched:
                 raise Unfusable("an encoder of computed columns is set to warn of unknown categories")
+            if _are_no_floats(known):
+                raise Unfusable("an encoder of computed columns has categories that no float holds")
             return self._numeric_categories(
                 at, np.array([known[place] for place in present], float), present, absent
             )
         self.inputs.watched |= {column.position} if watched else set()
         place_of = {self.inputs.code_of(column.position, known[place]): place for place in present}
         of_label = {as_label(known[place]): place for place in present}
-        for code, label in self.labels(column).items():
+        for code, label in self.labels(at).items():
             if label is ANY_MISSING or is_absent(label):
                 alike = [
                     place
@@ -234,9 +268,17 @@ class Stage:
         return Categories(code, np.arange(1, len(places) + 1), places)
 
 
-def _has_long_ids(labels: Sequence[Any]) -> bool:
-    """As floats, neighbouring ones would be the same."""
-    return any(isinstance(label, int | np.integer) and abs(int(label)) >= 2**53 for label in labels)
+def type_name(dtype: Any) -> str:
+    """NumPy's name for a column's type of number, whichever library holds it."""
+    return str(getattr(dtype, "numpy_dtype", dtype)).lower()
+
+
+def _are_no_floats(labels: Sequence[Any]) -> bool:
+    """Whether there is text among them, or ids so long that neighbours would be the same float."""
+    return any(
+        isinstance(label, str) or (isinstance(label, int | np.integer) and abs(int(label)) >= 2**53)
+        for label in labels
+    )
 
 
 def _float_type(rows: Table) -> np.dtype[Any]:

@@ -44,7 +44,7 @@ class ProgramMembers(Members):
         try:
             return self.program.run(sources, rows.size)
         except Refusal as refusal:
-            place = f"Row {rows.span.start + refusal.row}"
+            place = "The row" if isinstance(rows, OneRow) else f"Row {rows.span.start + refusal.row}"
             if refusal.source is not None:
                 position = self.cells.positions[refusal.source]
                 labels, places = rows.factorize(position)

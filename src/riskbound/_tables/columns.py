@@ -164,7 +164,7 @@ def plain_numbers(X: Table, dtypes: Callable[[], list[Any]]) -> np.ndarray | Non
 def missing_values_of(column: Column) -> list[Any]:
     """What its gaps turn into in an array of objects: None, NaN or both. It is empty if that cannot be told."""
     if isinstance(column, _FrameColumn | _PolarsColumn):
-        return [np.nan if column.kind == "number" else None]
+        return [np.nan if column.kind == "number" and str(column.values.dtype) != "Boolean" else None]
     if column.kind != "object":
         return [np.nan]
     gaps = {value is None for value in np.asarray(column.values, object).tolist() if is_absent(value)}

@@ -67,8 +67,8 @@ class LabelIndex:
 
     def add(self, label: Any) -> int:
         """Gives a label that was not found the next place."""
-        vars(self).pop("_places_of_text", None)
-        vars(self).pop("_parts", None)
+        for derived in ("_places_of_text", "_parts", "_has_only_text", "has_only_words"):
+            vars(self).pop(derived, None)
         return self._places.setdefault(_identity(label), len(self._places))
 
     def find(self, label: Any) -> int:
@@ -81,7 +81,7 @@ class LabelIndex:
             place = places.get(tuple(map(LabelIndex.find, indexes, label)))
             return self._places.get(str(label), -1) if place is None else place
         if isinstance(identity, str):
-            value = _spelled_by(identity)
+            value = None if self._has_only_text else _spelled_by(identity)
             return -1 if value is None else self._places.get(value, -1)
         return -1 if identity is None else self._places_of_text.get(identity, -1)
 
@@ -95,6 +95,17 @@ class LabelIndex:
                 self.find(label) if at is None else at for label, at in zip(labels, places, strict=True)
             ]
         return np.array(places, np.intp)
+
+    @cached_property
+    def has_only_words(self) -> bool:
+        """Whether no number could be one of the labels."""
+        return self._has_only_text and not any(
+            isinstance(value, int | float) for value in self._places_of_text
+        )
+
+    @cached_property
+    def _has_only_text(self) -> bool:
+        return all(identity is None or isinstance(identity, str) for identity in self._places)
 
     @cached_property
     def _parts(self) -> dict[int, tuple[list["LabelIndex"], dict[tuple[int, ...], int]]]:

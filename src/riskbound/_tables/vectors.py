@@ -38,8 +38,8 @@ def as_exact_array(values: Any) -> np.ndarray:
 
 def is_absent(item: Any) -> bool:
     """Whether it is None, NaN, NaT or pandas' NA."""
-    same = item == item  # NA answers with NA
-    return item is None or not isinstance(same, bool | np.bool_) or not same
+    same = item == item  # NA answers with NA, and an array with another array
+    return item is None or (not same if isinstance(same, bool | np.bool_) else same is item)
 
 
 @np.errstate(invalid="ignore")  # comparing a NaN can set the processor's flag

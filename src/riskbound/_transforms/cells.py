@@ -1,7 +1,7 @@
 """The columns of a table as the inputs of a program."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import field
 from decimal import Decimal
 from functools import partial
@@ -13,13 +13,14 @@ import numpy as np
 from riskbound._format.parts import Part, require
 from riskbound._kernels.label_tables import hash_text
 from riskbound._kernels.program import Source
-from riskbound._tables.columns import Column, factorize_text, number_in
+from riskbound._tables.columns import NUMBERS, Column, factorize_text, number_in
 from riskbound._tables.frames import Name
 from riskbound._tables.labels import Label, LabelIndex
 from riskbound._tables.one_row import OneRow
 from riskbound._tables.recorded import Cell
 from riskbound._tables.rows import Chunk
 from riskbound._tables.vectors import is_absent
+from riskbound._transforms.encoding import codes_for_labels
 from riskbound._types import Floats
 
 UNSEEN, MISSING, FIRST_LABEL = range(3)
@@ -90,9 +91,10 @@ class Cells(Part):
             numbers = column.as_floats(name)
             readable = numbers.dtype in (np.float64, np.int64, np.float32) and numbers.flags.aligned
             return numbers if readable else numbers.astype(np.float64)
-        if at in self.watched:
-            return column.convert(partial(self._convert, at, name))
         labels, places = column.factorize()
+        if at in self.watched:  # a categorical column may list labels that no row has
+            counts = np.bincount(places[places >= 0], minlength=len(labels))
+            labels = [label if count else None for label, count in zip(labels, counts, strict=True)]
         table = (
             np.array([*map(label_hash, labels), np.nan])
             if at in self.hashed
@@ -102,9 +104,22 @@ class Cells(Part):
 
     def _codes(self, at: int, name: Name, labels: list[Any]) -> Floats:
         codes = self._indexes[at].find_all(labels) + float(MISSING)
-        if at in self.watched and not codes.all():
+        if codes.all():
+            return codes
+        if any(label is object or not isinstance(label, Hashable) for label in labels):
+            raise TypeError(
+                f"Column {name!r} of X has a list or the like for a category. Give one label for each row."
+            )
+        # A lone label may be an imputer's marker, such as "?", in a column of numbers.
+        if len(self.labels[at] or ()) > 1 and _are_numbers(labels) and self._indexes[at].has_only_words:
+            raise codes_for_labels(name, labels[codes.argmin()])
+        if at in self.watched:
             warnings.warn(f"Found unknown categories in column {name!r} of X.", UserWarning, stacklevel=2)
         return codes
+
+
+def _are_numbers(labels: list[Any]) -> bool:
+    return all(isinstance(label, NUMBERS) or is_absent(label) for label in labels)
 
 
 def label_hash(label: Any) -> float:

@@ -131,10 +131,7 @@ class Encoding(Transform):
         if self.lenient or (code >= 0 and type(labels[code]) is type(value)) or is_absent(value):
             return code if code >= 0 else 0.0 if self.lenient and not labels else np.nan
         if isinstance(as_label(value), int | float) and set(map(type, labels)) == {str}:
-            raise ValueError(
-                f"Column {name!r} of X held text categories in training, but now has the number {value!r}. "
-                "Give the labels, and not their codes."
-            )
+            raise codes_for_labels(name, value)
         if code < 0 and self.closed:
             raise ValueError(
                 f"Column {name!r} of X has the category {value!r}, which the model was not trained on and "
@@ -148,3 +145,10 @@ class Encoding(Transform):
     def require_width(self, width: int) -> None:
         if width != len(self.categories):
             raise ValueError(f"X has {width} features, but the model is expecting {self.width} features.")
+
+
+def codes_for_labels(name: Name, value: Any) -> ValueError:
+    return ValueError(
+        f"Column {name!r} of X held text categories in training, but now has the number {value!r}. "
+        "Give the labels, and not their codes."
+    )
