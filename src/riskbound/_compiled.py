@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field, replace
 from functools import cached_property
 from typing import Any
@@ -21,7 +21,7 @@ from riskbound._stats.masses import warn_of_infinite
 from riskbound._tables.frames import Name, frame_like, is_records
 from riskbound._tables.one_row import OneRow, table_of
 from riskbound._tables.row_scorer import record_scorer
-from riskbound._tables.rows import Chunk
+from riskbound._tables.rows import Chunk, Rows
 from riskbound._tables.schema import Schema
 from riskbound._types import Table
 
@@ -123,16 +123,11 @@ class CompiledModel(IntervalQueries, Part):
         """
         if self.schema.names is not None and is_records(X):
             return self._predict_records(X)
-        rows, outputs = self.schema.match(X), self.outputs
-        records = None if rows.labelled else np.empty(rows.size, self._dtype)
-        with use_threads(self.n_jobs):
-            fields = () if records is None else [records[name] for name in self.columns]
-            results = dict(
-                zip(self.columns, rows.stream(outputs.chunk_rows, outputs.score, fields), strict=True)
-            )
-        if "upper" in results and results["upper"].max(initial=0) == math.inf:
-            self._warn_of_infinite_intervals()
-        return frame_like(rows.table, results) if records is None else records
+        if (rows := self.schema.match(X)).labelled:
+            return frame_like(rows.table, self._score(rows, stacklevel=3))
+        records = np.empty(rows.size, self._dtype)
+        self._score(rows, stacklevel=3, out=[records[name] for name in self.columns])
+        return records
 
     def predict_one(self, row: Any) -> dict[str, Any]:
         """Compute every result column for one row, without building a table.
@@ -242,23 +237,12 @@ class CompiledModel(IntervalQueries, Part):
         return record_scorer(self.outputs.score, self.outputs.columns, self.schema, False)
 
     def _predict_records(self, records: Sequence[Mapping[Name, Any]]) -> list[dict[str, Any]]:
-        results: list[Any] = []
-        try:
-            for record in records:
-                results.append(
-                    self.predict_one(record) if self._named_scorer else OneRow.of(record, self.schema).values
-                )
-        except (TypeError, ValueError) as error:
-            raise type(error)(f"In record {len(results)}: {error}") from error
-        if self._named_scorer or not results:
-            return results
-        with use_threads(self.n_jobs):
-            columns = Chunk(table_of(results, self.schema, True)).stream(
-                self.outputs.chunk_rows, self.outputs.score
-            )
-        if "upper" in self.columns and columns[2].max() == math.inf:
-            self._warn_of_infinite_intervals(stacklevel=4)
-        rows = zip(*(column.tolist() for column in columns), strict=True)
+        """One at a time if that takes no Python, and otherwise as a table, so that the user's code runs once."""
+        if self._named_scorer or not records:
+            return _for_each(self.predict_one, records)
+        values = _for_each(lambda record: OneRow.of(record, self.schema).values, records)
+        results = self._score(Chunk(table_of(values, self.schema, labelled=True)), stacklevel=4)
+        rows = zip(*(column.tolist() for column in results.values()), strict=True)
         return [dict(zip(self.columns, row, strict=True)) for row in rows]
 
     def _predict_unusual(self, row: Any) -> dict[str, Any]:
@@ -267,10 +251,19 @@ class CompiledModel(IntervalQueries, Part):
         scorer = self._named_scorer if one.labelled else self._flat_scorer
         if scorer and (results := scorer.of_values(one.values)):
             return results
+        return {name: column.item() for name, column in self._score(one, stacklevel=4).items()}
+
+    def _score(self, rows: Rows, stacklevel: int, out: Sequence[np.ndarray] = ()) -> dict[str, np.ndarray]:
+        outputs = self.outputs
         with use_threads(self.n_jobs):
-            results = dict(zip(self.columns, map(np.ndarray.item, self.outputs.score(one)), strict=True))
-        if results.get("upper") == math.inf:
-            self._warn_of_infinite_intervals(stacklevel=4)
+            columns = (
+                rows.stream(outputs.chunk_rows, outputs.score, out)
+                if isinstance(rows, Chunk)
+                else outputs.score(rows)
+            )
+        results = dict(zip(self.columns, columns, strict=True))
+        if isinstance(outputs, IntervalOutputs) and results["upper"].max(initial=0) == math.inf:
+            warn_of_infinite(outputs.scorer.explain_infinite(outputs.confidence_level), stacklevel)
         return results
 
     def _scorer_and_rows(self, X: Table) -> tuple[IntervalScorer, Chunk]:
@@ -280,12 +273,18 @@ class CompiledModel(IntervalQueries, Part):
         """An empty table passes through every part, and fails wherever two of them disagree about the columns."""
         self.predict(np.empty((0, self.schema.width or 0)))
 
-    def _warn_of_infinite_intervals(self, stacklevel: int = 3) -> None:
-        assert isinstance(self.outputs, IntervalOutputs)
-        warn_of_infinite(self.scorer.explain_infinite(self.outputs.confidence_level), stacklevel)
-
     def __repr__(self) -> str:
         return f"CompiledModel(columns={self.columns}, scoring_path={self.scoring_path!r})"
+
+
+def _for_each(function: Callable[[Any], Any], records: Sequence[Any]) -> list[Any]:
+    results: list[Any] = []
+    try:
+        results.extend(map(function, records))
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"In record {len(results)}: {error}") from error
+    return results
 
 
 def _as_json(metadata: Mapping[str, Any]) -> str:

@@ -297,3 +297,13 @@ def test_several_values_in_one_cell_are_refused(loaded, name, value):
     for predict, rows in ((loaded.predict_one, row), (loaded.predict, pd.DataFrame([row]))):
         with pytest.raises(TypeError, match=f"Column '{name}'"):
             predict(rows)
+
+
+@pytest.mark.parametrize("method", ["cv+", "bootstrap"])
+def test_a_label_that_a_member_lacks_is_explained(method):
+    table = X[["town"]].mask(X[["area"]].to_numpy() == X["area"].max(), "rare")
+    model = rb.ConformalRegressor(
+        make_pipeline(steps.OneHotEncoder(), Ridge()), method=method, random_state=0
+    )
+    with pytest.raises(ValueError, match=r"(?s)rare.*handle_unknown"):
+        model.fit(table, y)

@@ -34,7 +34,7 @@ def forest(trees=20, **options):
 
 
 def ensemble(model, X=X, y=y, groups=None, **fit_params):
-    data = Dataset.read(X, y, groups, False).with_order()
+    data = Dataset.read(X, y, groups, False).examined()
     return train_ensemble(Trainer(model, data, fit_params, np.random.default_rng(0)), None, 24)
 
 

@@ -140,7 +140,7 @@ class Method:
             return models, held
         if self.scale_is_given(is_ready):
             return replace(models, scale=self._given_scale(held.data.X)), held
-        teaching, calibrating = held.data.with_order().split(_SCALE_SHARE, rng if self.shuffle else None)
+        teaching, calibrating = held.data.examined().split(_SCALE_SHARE, rng if self.shuffle else None)
         scale = self._learn_scale(held.data.take(teaching), held.prediction[teaching], rng)
         return replace(models, scale=scale), replace(
             held, calibrating=np.isin(np.arange(len(held.data)), calibrating)

@@ -1,6 +1,7 @@
 """The life cycle that all estimators share: train or adopt models, hold rows out, calibrate, and freeze the result."""
 
 import copy
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -136,7 +137,7 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator, Generic[Trained
         3.0
         """
         require_labels(y)
-        with self._working():
+        with self._working(), _explaining_rare_labels():
             if is_frozen(self.estimator) and self._sets_rows_aside():
                 for name, value in fit_params.items():
                     refuse_unused(name, value, "a model that is trained, which a FrozenEstimator is not")
@@ -368,7 +369,7 @@ class Wrapper(RegressorMixin, MetaEstimatorMixin, BaseEstimator, Generic[Trained
         require_aligned(
             X=X, y=y, **{name: value for name, value in fit_params.items() if name.endswith("sample_weight")}
         )
-        data = Dataset.read(as_table(X), y, groups, self.assume_independent).with_order()
+        data = Dataset.read(as_table(X), y, groups, self.assume_independent).examined()
         if data.order is not None and self.shuffle:
             warnings.warn(_ORDERED, UserWarning, stacklevel=3)
         if np.asarray(y).ndim == 2:
@@ -387,3 +388,17 @@ def require_labels(y: ArrayLike | None) -> None:
         raise ValueError(
             "This requires y to be passed, but the target y is None. Call fit(X, y) or calibrate(X, y)."
         )
+
+
+@contextmanager
+def _explaining_rare_labels() -> Iterator[None]:
+    """An encoder's complaint is puzzling in `fit`, where the user gave it every label."""
+    try:
+        yield
+    except ValueError as error:
+        if re.search("unknown categories|not trained on that category", str(error)):
+            error.add_note(
+                "Each model trains on some of the rows and is judged on the others, so it may lack a rare label. Let "
+                'the encoder take unknown labels, as with OneHotEncoder(handle_unknown="ignore").'
+            )
+        raise

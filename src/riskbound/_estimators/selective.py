@@ -372,7 +372,7 @@ class SelectiveRegressor(Wrapper[Selector, Decision]):
         return needed_columns(X, [estimator], [self.tolerance])
 
     def _adopt(self, estimator: Model, data: Dataset, rng: np.random.Generator) -> tuple[Selector, HeldOut]:
-        data = data.with_order()
+        data = data.examined()
         teaching, aside = data.split(1 - _TEACHING_SHARE, rng if self.shuffle else None)
         selector = adopt(estimator, data.take(teaching), rng)
         return selector, selector.hold_out(data.take(aside))

@@ -60,8 +60,8 @@ class Dataset:
             return data
         return replace(data, twins=find_twins(X, labels))
 
-    def with_order(self) -> "Dataset":
-        """Examined for what a split must respect."""
+    def examined(self) -> "Dataset":
+        """With the order that a split must respect. Copies that lie in different groups are refused."""
         if self.assume_independent or not self.labelled:
             return self
         if self.groups is None:
