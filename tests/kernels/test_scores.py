@@ -25,3 +25,9 @@ def test_scores_step_up_where_rounding_would_lose_a_tie(rng, size, digits, scale
     np.testing.assert_array_equal(lower_scores(y, centre, given), below)
     np.testing.assert_array_equal(two_sided_scores(y, centre, centre, given), np.maximum(above, below))
     assert (above > (y - centre) / scale).any() == (size > 1 and digits < 20)
+
+
+def test_tied_scores_that_overflow_stay_infinite():
+    y, scale = np.full(2, 1.5e308), np.full(2, 2.0)
+    np.testing.assert_array_equal(lower_scores(y, -y, scale), [-np.inf, -np.inf])
+    np.testing.assert_array_equal(two_sided_scores(y, -y, -y, scale), [np.inf, np.inf])

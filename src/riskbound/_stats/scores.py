@@ -33,7 +33,7 @@ def _scores(y: Floats, centre: Floats, scale: Floats | None, side: int) -> Float
     """
     y, centre = np.ascontiguousarray(y), np.ascontiguousarray(centre)
     scores, tied = signed_scores(y, centre, None if scale is None else np.ascontiguousarray(scale), side)
-    if len(tied):
+    if len(tied := tied[np.isfinite(tied)]):  # a score that has overflowed may never reach
         sign = side or np.copysign(1, y - centre)
         y, centre, short = sign * y, sign * centre, np.flatnonzero(np.isin(sign * scores, np.unique(tied)))
         while len(
