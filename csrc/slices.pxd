@@ -88,20 +88,31 @@ cdef struct Workspace:  # Each field's size is a multiple of a cache line.
     double codes[BLOCK_ROWS]
 
 
-cdef inline void break_ties(const Matrix* column, const double* edges, int count, uint16_t* ranks) noexcept nogil:
-    """Raises the ranks that rounding to float32 has left too low."""
-    cdef Py_ssize_t row, low, high, middle
+cdef inline void break_ties(
+    const Matrix* column, const Source* source, const double* edges, uint16_t* ranks
+) noexcept nogil:
+    """Raises the ranks that rounding to float32 has left too low.
+
+    In a column of timestamps that may be all of them, so the searches go abreast and without branches.
+    """
+    cdef double values[BLOCK_ROWS]
+    cdef uint16_t rows[BLOCK_ROWS]
+    cdef uint32_t found[BLOCK_ROWS]
+    cdef uint32_t count = source.count, step = 1 << source.levels, rank, probe
+    cdef Py_ssize_t row, i, tied = 0
     cdef double value
     for row in range(column.rows):
-        value, low, high = cell(column, row, 0), ranks[row], count
-        if edges[min(low, high - 1)] < value and low < high:
-            while low < high:
-                middle = (low + high) >> 1
-                if edges[middle] < value:
-                    low = middle + 1
-                else:
-                    high = middle
-            ranks[row] = <uint16_t>low
+        value, rank = cell(column, row, 0), ranks[row]
+        if edges[min(rank, count - 1)] < value and rank < count:
+            values[tied], rows[tied], found[tied] = value, <uint16_t>row, rank
+            tied += 1
+    while step > 1:
+        step >>= 1
+        for i in range(tied):
+            probe = min(found[i] + step, count)
+            found[i] += (probe - found[i]) & -<uint32_t>(edges[probe - 1] < values[i])
+    for i in range(tied):
+        ranks[rows[i]] = <uint16_t>found[i]
 
 
 cdef inline void mask_source(
@@ -119,7 +130,7 @@ cdef inline void mask_source(
     cdef bint missing = loops.read_column(column.data, column.row_stride, column.single, rows, space.values)
     cdef const float* pivots = slices.pivots + source.first_pivot
     if loops.rank(space.values, rows, pivots, source.levels, source.may_tie, space.ranks):
-        break_ties(&column, slices.edges + source.first_mask, source.count, space.ranks)
+        break_ties(&column, source, slices.edges + source.first_mask, space.ranks)
     loops.mask_ranks(space.ranks, source.count, source.levels, masks)
     if missing:  # NaN has rank 0, and so far goes left
         loops.mask_missing(space.values, slices.missing_right + source.first_mask, source.count, masks)
