@@ -120,9 +120,9 @@ cdef void walk_few_rows(const Walk* walk, const Block* block, char* keys) noexce
                 <double><float>trees.base[member] if trees.single else trees.base[member]
             ) + 0.0
     if walk.narrow:
-        walk_by_rows(<const NarrowNode*>walk.nodes, walk, keys, block.X.rows, first, end, block.out)
+        walk_by_rows(<const NarrowNode*>walk.nodes, walk, keys, &block.X, first, end, block.out)
     else:
-        walk_by_rows(<const WideNode*>walk.nodes, walk, keys, block.X.rows, first, end, block.out)
+        walk_by_rows(<const WideNode*>walk.nodes, walk, keys, &block.X, first, end, block.out)
     for row in range(block.X.rows):
         for member in range(first, end):
             block.out[row * trees.members + member] /= trees.divisor[member]
@@ -132,9 +132,10 @@ cdef void walk_block(const Walk* walk, const Block* block, char* room) noexcept 
     cdef const Nodes* trees = &walk.source
     cdef char* keys = room + block.X.rows * sizeof(double)
     cdef Py_ssize_t member, tree
-    read_keys(walk, &block.X, keys)
+    if not walk.keyless:
+        read_keys(walk, &block.X, keys)
     cdef Py_ssize_t few = FEW_ROWS_FOR_LARGE_TREES if trees.most_nodes > LARGE_TREE_NODES else FEW_ROWS
-    if block.X.rows < min(few, 2 * trees.trees):
+    if walk.keyless or block.X.rows < min(few, 2 * trees.trees):
         walk_few_rows(walk, block, keys)
         return
     for member in range(block.first_member, block.end_member):
@@ -233,7 +234,7 @@ cdef inline double slicing_ns(const Slices* slices, Py_ssize_t rows) noexcept no
 
 
 cdef inline bint slicing_pays(const Forest* forest, const Slices* slices, Py_ssize_t rows) noexcept nogil:
-    if slices == NULL or slices.exits != NULL and forest.most_walked_rows < BLOCK_ROWS:
+    if slices == NULL or slices.exits != NULL and (forest.walk.keyless or forest.most_walked_rows < BLOCK_ROWS):
         return False
     return slicing_ns(slices, rows) < rows * forest.walk.row_ns
 
@@ -242,7 +243,7 @@ cdef int score_block(const Job* job, const Block* block) noexcept nogil:
     cdef const Walk* walk = job.forest.walk
     cdef uint64_t stack[STACK_BYTES >> 3]
     cdef bint sliced = block.X.rows > job.forest.most_walked_rows or slicing_pays(job.forest, job.slices, block.X.rows)
-    cdef Py_ssize_t size = block.X.rows * (sizeof(double) + key_bytes(walk))
+    cdef Py_ssize_t size = 0 if walk.keyless else block.X.rows * (sizeof(double) + key_bytes(walk))
     if not sliced and size <= STACK_BYTES:
         walk_block(walk, block, <char*>stack)
         return 0

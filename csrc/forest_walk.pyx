@@ -103,7 +103,11 @@ cdef class WalkLayout:
         self.walk.usual_depth = <double>total / max(<Py_ssize_t>1, (source.count + source.trees) // 2)
         cdef double step_ns = 0.9 if self.walk.has_categories else 0.6
         cdef double steps = (1 + self.walk.usual_depth) * source.trees
-        self.walk.row_ns = 2 * source.members + self.walk.slot_count + step_ns * steps
+        cdef double keyless_steps = (1.0 + self.walk.most_depth) * source.trees
+        self.walk.keyless = 2 * keyless_steps < self.walk.slot_count and not self.walk.has_categories
+        self.walk.row_ns = 2 * source.members
+        # A step without keys reads a wide row at random, and often waits for memory.
+        self.walk.row_ns += 5 * keyless_steps if self.walk.keyless else self.walk.slot_count + step_ns * steps
 
     cdef bint place_nodes(self, Node* kind, const uint32_t* slot_of, const uint32_t* set_places) except -1:
         """Fails if a child would lie too far from its parent for this kind of node."""

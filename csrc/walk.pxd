@@ -68,6 +68,7 @@ cdef struct Walk:
     double usual_depth
     double row_ns  # the rough cost of a row
     bint narrow, has_categories
+    bint keyless  # whether a row meets so few of the slots that each step had better make its own key
     bint uncached  # whether the nodes are too many to stay in the cache
 
 
@@ -230,6 +231,23 @@ cdef inline void descend(
             left += node.left != 0
 
 
+cdef inline void descend_keyless(
+    const Walk* walk, const Node** at, Py_ssize_t count, const Matrix* X, Py_ssize_t row
+) noexcept nogil:
+    cdef const Node* node
+    cdef const Slot* slot
+    cdef Py_ssize_t i
+    cdef uint64_t key
+    for _ in range(walk.most_depth):
+        for i in range(count):
+            node = at[i]
+            slot = walk.slots + node.slot
+            key = number_key(node, read(X, row, slot.feature), slot.rule)
+            if Node is NarrowNode:
+                key = <uint32_t>key
+            at[i] = node + node.left + ((key > node.limit) & (node.left != 0))
+
+
 cdef inline Py_ssize_t steps_from_root(const Walk* walk) noexcept nogil:
     return walk.most_depth if walk.most_depth <= walk.usual_depth + 3 else <Py_ssize_t>(walk.usual_depth + 0.5)
 
@@ -262,7 +280,7 @@ cdef inline double add_in_order(const Walk* walk, double total, const Node** at,
 
 
 cdef inline void walk_by_rows(
-    const Node* nodes, const Walk* walk, const char* keys, Py_ssize_t rows, Py_ssize_t first_member,
+    const Node* nodes, const Walk* walk, const char* keys, const Matrix* X, Py_ssize_t first_member,
     Py_ssize_t end_member, double* out,
 ) noexcept nogil:
     """Adds the members' leaves to out. A party is one row's trees, of however many members."""
@@ -274,10 +292,13 @@ cdef inline void walk_by_rows(
         count = min(<int64_t>PARTY, first_tree[end_member] - tree)
         while first_tree[first_member + 1] <= tree:
             first_member += 1
-        for row in range(rows):
+        for row in range(X.rows):
             for i in range(count):
                 at[i] = nodes + walk.roots[tree + i]
-            descend(walk, &at[0], count, keys + row * key_bytes(walk), 0, steps_from_root(walk))
+            if walk.keyless:
+                descend_keyless(walk, &at[0], count, X, row)
+            else:
+                descend(walk, &at[0], count, keys + row * key_bytes(walk), 0, steps_from_root(walk))
             member, start = first_member, 0
             while start < count:
                 stop, total = min(<int64_t>count, first_tree[member + 1] - tree), out + row * walk.source.members

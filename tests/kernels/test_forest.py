@@ -103,6 +103,13 @@ def crowded(random):
     return dataclasses.replace(trees, value=np.where(trees.feature >= 0, near, trees.value))
 
 
+def timestamps(random):
+    """Hundreds of thresholds on one column, about five to each float32."""
+    trees = random_trees(random, splits=100, width=1)
+    near = 1.7e9 + 25 * random.integers(700, size=len(trees.value))
+    return dataclasses.replace(trees, value=np.where(trees.feature >= 0, near, trees.value))
+
+
 def large_codes(random):
     """A few categories with codes up to 128,000."""
     trees = random_trees(random, set_words=1)
@@ -122,12 +129,16 @@ CASES = {
     "too many categories to slice": drawn(set_words=900),
     "shared thresholds": drawn(thresholds=3),
     "crowded thresholds": crowded,
+    "timestamps": timestamps,
     "large": drawn(splits=700, trees=4, set_words=2),
     "many thresholds": drawn(splits=5000, trees=2, width=1, thresholds=20_000),
     "many members": drawn(members=35, trees=2, splits=4),
     "empty members": drawn(members=6, trees=1, splits=3),
     "many trees": drawn(members=2, trees=400, splits=1),
     "wide": drawn(width=400),
+    "more columns than steps": lambda random: complete(
+        random, random_trees(random, width=900, splits=200), [7, 0, 8, 5], False
+    ),
     "no splits": drawn(splits=0),
     "no trees": drawn(trees=0),
     "complete": lambda random: complete(random, random_trees(random), range(9), False),
