@@ -235,16 +235,31 @@ FEATURES static void NAMED(find_leaves)(const sliced_tree *tree, const uint16_t 
     else NAMED(find_general)(tree->leaves, 0, tests, labels, masks, work, numbers);
 }
 
-/* With a constant count, the loop over trees unrolls and a row's total stays in a register. */
+/* The i-th of four 16-bit numbers that were loaded together, in either byte order. */
+FEATURES INLINE uint16_t NAMED(number_among)(uint64_t four, int i) {
+    const union {
+        uint16_t each[4];
+        uint64_t all;
+    } shifts = {{0, 16, 32, 48}};
+    return (uint16_t)(four >> (uint16_t)(shifts.all >> 16 * i));
+}
+
+/* With a constant count, the loop over trees unrolls and the totals stay in registers.
+ * Loads set the pace, so one load brings the leaf numbers of four rows. */
 FEATURES INLINE void NAMED(add_plain_leaves)(const sliced_tree *trees, int count, const void *leaves, int single,
                                              const uint16_t *numbers, int rows, void *totals) {
 #define ADD(type)                                                                                                   \
     const type *tables[TREES_AT_ONCE];                                                                              \
     UNROLLED for (int tree = 0; tree < count; tree++) tables[tree] = (const type *)leaves + trees[tree].first_leaf; \
-    for (ptrdiff_t row = 0; row < rows; row++) {                                                                    \
-        type total = ((type *)totals)[row];                                                                         \
-        UNROLLED for (int tree = 0; tree < count; tree++) total += tables[tree][numbers[tree * BLOCK_ROWS + row]];  \
-        ((type *)totals)[row] = total;                                                                              \
+    for (ptrdiff_t row = 0; row < rows; row += 4) {                                                                 \
+        type sums[4];                                                                                               \
+        UNROLLED for (int i = 0; i < 4; i++) sums[i] = ((type *)totals)[row + i];                                   \
+        UNROLLED for (int tree = 0; tree < count; tree++) {                                                         \
+            uint64_t four;                                                                                          \
+            memcpy(&four, numbers + tree * BLOCK_ROWS + row, sizeof(four));                                         \
+            UNROLLED for (int i = 0; i < 4; i++) sums[i] += tables[tree][NAMED(number_among)(four, i)];             \
+        }                                                                                                           \
+        UNROLLED for (int i = 0; i < 4; i++) ((type *)totals)[row + i] = sums[i];                                   \
     }
     if (single) {
         ADD(float)
