@@ -45,6 +45,7 @@ cdef enum:
     KEY_BYTES = 1 << 21  # of a block that is walked; a large tree is read from memory once a block
     MOST_WALKED_ROWS = 20 * BLOCK_ROWS
     STACK_BYTES = 8192
+    COLD_ROWS = 2  # fetching the trees costs a walk about as much as this many more rows
     LEAST_SHARED_NS = 50_000
     LONGEST_ITEM_NS = 50_000_000  # for which Ctrl-C may have to wait
 
@@ -318,7 +319,8 @@ cdef int score_serially(void* forest, const Matrix* X, double* out) noexcept nog
 cdef int score_in_parallel(Job* job) except -1:
     """Blocks and shares are as large as the threads allow, since each reads the trees or the rows again."""
     cdef Py_ssize_t pieces = 1, rows = job.X.rows
-    cdef double total_ns = rows * job.forest.walk.row_ns if job.slices == NULL else slicing_ns(job.slices, rows)
+    cdef double walking_ns = (rows + COLD_ROWS) * job.forest.walk.row_ns
+    cdef double total_ns = walking_ns if job.slices == NULL else slicing_ns(job.slices, rows)
     if total_ns > LEAST_SHARED_NS:
         pieces = max(2 * <Py_ssize_t>thread_count(), <Py_ssize_t>(total_ns / LONGEST_ITEM_NS))
         job.block_rows = min(job.block_rows, whole_blocks(divide_up(rows, pieces)) * BLOCK_ROWS)

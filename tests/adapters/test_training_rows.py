@@ -280,3 +280,13 @@ def test_a_refusal_names_the_remedy_and_leaves_the_calibration_as_it_was():
         with pytest.raises(ValueError, match=r"really are fresh.*assess or Calibration"):
             estimator.calibrate(X, y)
     np.testing.assert_array_equal(conformal.predict_interval(X), before)
+
+
+@pytest.mark.parametrize("dtype", [np.longdouble, np.float16, np.int16])
+def test_a_linear_model_is_checked_on_any_type_of_number(dtype):
+    X, y = sample(600)
+    X = (20 * X).astype(dtype)
+    model = rb.ConformalRegressor(Ridge().fit(X[:300].astype(float), y[:300]))
+    assert np.isfinite(model.calibrate(X[300:], y[300:]).predict_interval(X[:3])).all()
+    with pytest.raises(ValueError, match=REFUSAL):
+        model.calibrate(X[:300], y[:300])

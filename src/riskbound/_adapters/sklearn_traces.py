@@ -69,7 +69,8 @@ def histogram_trace(model: LibraryModel, X: Table, y: Floats) -> TreeTrace:
 
 def linear_trace(model: LibraryModel, X: Table, y: Floats) -> LinearTrace | None:
     kind, weights = type(model).__name__, np.ravel(model.coef_).astype(np.float64)
-    X = validate_data(model, X, reset=False, accept_sparse="csr", ensure_all_finite=False)
+    floats = (np.float64, np.float32)
+    X = validate_data(model, X, reset=False, accept_sparse="csr", dtype=floats, ensure_all_finite=False)
     linear = X @ weights + model.intercept_
     errors = y - (np.exp(linear) if kind == "PoissonRegressor" else linear)
     if np.abs(errors).max() <= 1e-5 * y.std():

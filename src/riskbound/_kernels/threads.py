@@ -4,7 +4,7 @@ import functools
 import numbers
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 
 from threadpoolctl import LibController, ThreadpoolController
@@ -12,16 +12,23 @@ from threadpoolctl import LibController, ThreadpoolController
 from riskbound._kernels._runtime import max_threads
 
 _OMP_PAUSE_SOFT = 1
+_UNCHANGED = nullcontext()
 _requested: ContextVar[int | None] = ContextVar("n_jobs", default=None)
 _unreleased: list[LibController] = []
 
 
-@contextmanager
-def use_threads(n_jobs: int | None) -> Iterator[None]:
+def use_threads(n_jobs: int | None) -> AbstractContextManager[None]:
     """Run the kernels called in this block on n_jobs threads, counted as scikit-learn counts them."""
-    if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
+    if n_jobs is None:
+        return _UNCHANGED
+    if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs is {n_jobs!r}. Give a number of cores, or None for all that are allowed.")
-    token = _requested.set(_requested.get() if n_jobs is None else int(n_jobs))
+    return _requesting(int(n_jobs))
+
+
+@contextmanager
+def _requesting(n_jobs: int) -> Iterator[None]:
+    token = _requested.set(n_jobs)
     try:
         yield
     finally:

@@ -96,7 +96,11 @@ class MarkMissing(Operation):
     def __call__(self, matrix: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         low, high = np.float64(self.low), np.float64(self.high)  # a Python float would be rounded to float32
         marked = np.abs(matrix) > high if self.beyond else (low <= matrix) & (matrix <= high)
-        return np.where(marked, np.nan, matrix) if isinstance(marked, Symbolic) or marked.any() else matrix
+        return (
+            np.where(marked, np.nan, matrix)
+            if isinstance(marked, Symbolic) or np.count_nonzero(marked)
+            else matrix
+        )
 
 
 class Require(Operation):
