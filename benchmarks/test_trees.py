@@ -6,6 +6,7 @@ Each ratio is a peer's time over ours, on as many threads. The kernels were not 
 import statistics
 import time
 
+import crepes
 import numpy as np
 import pytest
 from catboost import CatBoostRegressor
@@ -30,7 +31,10 @@ MODELS = {  # and the least ratio to the first peer
 }
 SETTINGS = {"best": "", "AVX2": "avx2", "portable": "0"}
 
-pytestmark = pytest.mark.filterwarnings("ignore:X has feature names")  # one model scores both forms
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:X has feature names",  # one model scores both forms
+    "ignore:Some calibration rows copy each other",
+)
 
 
 def onedal(model):
@@ -100,3 +104,21 @@ def test_batch(note, monkeypatch, data_folder, name, table):
             + "".join(f"  {other}{times[other] / times['best']:6.1f}x" for other in others)
             + ("" if ratios["best"] >= at_least else "  SHORT")
         )
+
+
+@pytest.mark.parametrize("rows", [2000, 20_000])
+@pytest.mark.parametrize("table", ["diamonds", "574_house_16H", "house_sales"])
+def test_calibrate_and_a_first_interval(beside, data_folder, table, rows):
+    """The level's rank is no whole number, where the libraries' rounding would differ."""
+    X, y = load(data_folder, table, text="one-hot")
+    order = np.random.default_rng(0).permutation(len(y))
+    X, y = X.to_numpy()[order], y[order]
+    model, held = XGBRegressor().fit(X[:1500], y[:1500]), (X[-rows:], y[-rows:])
+    beside(
+        lambda: (
+            rb.ConformalRegressor(model).calibrate(*held).predict_interval(X[:1], confidence_level=0.8999)
+        ),
+        lambda: crepes.WrapRegressor(model).calibrate(*held).predict_int(X[:1], confidence=0.8999),
+        at_least=0.7,
+        agree=lambda ours, theirs: np.allclose(ours, theirs, atol=0.01 * y.std()),
+    )

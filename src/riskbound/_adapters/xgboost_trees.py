@@ -99,14 +99,11 @@ def xgboost_trace(model: LibraryModel, X: Table, y: Floats, offset: Floats | Non
     rounds = min(booster.num_boosted_rounds(), -(-most // per_round) if objective in _COUNTING else 1)
     if rounds == 0:
         return None
-    # A slice is quicker to write out, but loses the labels of the categories.
-    whole = decode(
-        bytes((booster if "c" in (booster.feature_types or ()) else booster[:rounds]).save_raw("ubj"))
-    )
+    whole = decode(bytes(booster.save_raw("ubj")))  # a slice would lose the labels of the categories
     learner = whole["learner"]
     saved = learner["gradient_booster"]
     forest = saved.get("gbtree", saved)["model"]
-    trees, drops_out = forest["trees"][:most], "weight_drop" in {*saved, *forest}
+    trees, drops_out = forest["trees"][: min(most, rounds * per_round)], "weight_drop" in {*saved, *forest}
     reading = Reading(_nodes(trees), _input_rules(model, whole, forest, X), single=True)
     reached = leaves_reached(
         reading, np.concatenate([np.arange(size) for size in np.ravel(reading.nodes.counts)]), X

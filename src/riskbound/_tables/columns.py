@@ -1,6 +1,5 @@
 """One column of any table, read as numbers or as labels."""
 
-import contextlib
 import datetime
 import decimal
 import numbers
@@ -12,6 +11,7 @@ import narwhals as nw
 import numpy as np
 from narwhals.dependencies import get_polars, is_pandas_dataframe, is_polars_dataframe
 
+from riskbound._kernels.objects import plain_floats
 from riskbound._kernels.text import factorize
 from riskbound._tables.frames import Name, column_names
 from riskbound._tables.labels import as_codes, read_number
@@ -60,12 +60,8 @@ class Column:
         """Numbers, however they are stored, or an error that names the column."""
         if self.kind == "number":
             return self.numbers()
-        if self.kind == "object" and set(map(type, values := np.asarray(self.values).tolist())) <= {
-            float,
-            int,
-        }:
-            with contextlib.suppress(OverflowError):  # the slow way names the column
-                return np.array(values, np.float64)
+        if self.kind == "object" and (floats := plain_floats(np.asarray(self.values, object))) is not None:
+            return floats
         return self.convert(lambda value: number_in(name, value))
 
     def convert(self, function: Callable[[Any], float]) -> Floats:

@@ -16,6 +16,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from riskbound._kernels.objects import distinct_objects
 from riskbound._kernels.sequences import number_distinct
 from riskbound._tables.frames import take_columns
 from riskbound._tables.vectors import as_exact_array, is_absent, require_length
@@ -140,15 +141,13 @@ def as_codes(values: ArrayLike, name: str, length: int | None = None) -> tuple[l
         raise ValueError(f"{name} has shape {array.shape}. Give one value per row.")
     require_length(array, name, length)
     if array.dtype == object:
-        items = array.tolist()
-        distinct = list(dict.fromkeys(items))
+        distinct, codes = distinct_objects(array)
         firsts: dict[Hashable, Any] = {}
         identities = _identities(distinct)
         for identity, label in zip(identities, distinct, strict=True):
             firsts.setdefault(identity, None if identity is None else label)
         places = {identity: place for place, identity in enumerate(firsts)}
-        place_of = dict(zip(distinct, map(places.__getitem__, identities), strict=True))
-        return list(firsts.values()), np.fromiter(map(place_of.__getitem__, items), np.intp, len(items))
+        return list(firsts.values()), np.array([places[identity] for identity in identities], np.intp)[codes]
     first_rows, codes = number_distinct(_keys(array))
     present = array[first_rows]
     listed = list(present) if array.dtype.kind in "mM" else present.tolist()

@@ -22,6 +22,7 @@ from riskbound._tables.rows import Chunk
 from riskbound._training.dataset import Dataset
 from riskbound._training.leakage import TrainingRecord
 from riskbound._training.prefit import own_columns
+from riskbound._training.process_state import thread_pools
 from riskbound._transforms.features import Features
 from riskbound._types import Floats, Indices, Model, Table
 
@@ -42,24 +43,30 @@ _MOST_ROWS, _PAIRED_ROWS, _COVARIANCE_ROWS, _MOST_COLUMNS = 50_000, 300, 2000, 1
 
 def refuse_training_rows(model: Model, data: Dataset, name: str = "the estimator") -> None:
     """Raise if the model shows that it was trained on these labelled rows. Many models cannot show it."""
+    # The products are small, and BLAS's threads would spin on afterwards, in the way of the kernels' own.
+    with thread_pools().select(user_api="blas").limit(limits=1):
+        sign = _sign_of_training(model, data)
+    if sign is not None:
+        raise ValueError(
+            f"These rows include ones that {name} was trained on: {sign}. The risk would come out far too low. "
+            "Calibrate on rows that the model has never seen, or call fit, which sets rows aside. If these rows "
+            "really are fresh, pass the model's predictions as arrays to assess or Calibration."
+        )
+
+
+def _sign_of_training(model: Model, data: Dataset) -> str | None:
     try:
         with np.errstate(all="ignore"):
             trace = _trace(model, data)
     except (AttributeError, LookupError, TypeError, ValueError, Unexpected, Unfusable):
-        return  # These are the errors of a model that cannot be read, which is no reason to refuse.
+        return None  # These are the errors of a model that cannot be read, which is no reason to refuse.
     if isinstance(trace, TreeTrace) and _fills_leaves(trace, data.X):
-        sign = "they fill its leaves too nearly as its training rows did"
-    elif isinstance(trace, LinearTrace) and _solves_equations(trace, data.X):
-        sign = "their errors solve the equations that it was fitted by"
-    elif isinstance(trace, StoredTrace) and _repeats_stored_rows(trace, data.X):
-        sign = "it stores the same rows"
-    else:
-        return
-    raise ValueError(
-        f"These rows include ones that {name} was trained on: {sign}. The risk would come out far too low. "
-        "Calibrate on rows that the model has never seen, or call fit, which sets rows aside. If these rows "
-        "really are fresh, pass the model's predictions as arrays to assess or Calibration."
-    )
+        return "they fill its leaves too nearly as its training rows did"
+    if isinstance(trace, LinearTrace) and _solves_equations(trace, data.X):
+        return "their errors solve the equations that it was fitted by"
+    if isinstance(trace, StoredTrace) and _repeats_stored_rows(trace, data.X):
+        return "it stores the same rows"
+    return None
 
 
 def _trace(model: Model, data: Dataset) -> Trace | None:
