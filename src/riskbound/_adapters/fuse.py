@@ -14,6 +14,7 @@ from riskbound._adapters.samples import some_rows, varied_rows
 from riskbound._adapters.stage import Inputs
 from riskbound._adapters.verification import verify, verify_program
 from riskbound._kernels.program import Program
+from riskbound._kernels.threads import use_threads
 from riskbound._models.base import Members, NativeMembers
 from riskbound._models.composite import SideBySide
 from riskbound._models.program import ProgramMembers
@@ -51,7 +52,9 @@ def _or_native(
 ) -> Members:
     X = as_table(X)
     try:
-        with np.errstate(all="ignore"):  # the check makes up rows, which may overflow a link
+        # The check makes up rows, which may overflow a link. They are few, and our threads would spin on
+        # afterwards, in the way of the library's own.
+        with np.errstate(all="ignore"), use_threads(1):
             return attempt(models, X)
     except Unfusable as limit:
         return NativeMembers(tuple(own), str(limit))

@@ -11,10 +11,11 @@ from riskbound._adapters.registry import adapter_of, as_quantile_model
 from riskbound._conformal.build import Models
 from riskbound._error_model.fit import learn_scale
 from riskbound._error_model.scales import FunctionScale, ModelScale, Scale
+from riskbound._kernels.threads import use_threads
 from riskbound._models.composite import MeanOf
 from riskbound._models.folds import FoldModels
 from riskbound._stats.scores import typical_error
-from riskbound._tables.rows import Chunk
+from riskbound._tables.rows import MOST_ROWS, Chunk
 from riskbound._training.bootstrap import Bootstrap, member_count, train_clones, train_ensemble
 from riskbound._training.dataset import Dataset
 from riskbound._training.held_out import HeldOut
@@ -81,9 +82,9 @@ class Method:
             models = replace(models, quantile_pair=_pair(sides, data.X))
             for side in sides:
                 refuse_training_rows(side, data, "one of quantile_estimators")
-        return self._with_scale(
-            models, models.hold_out(data), lambda model: adapter_of(model).is_fitted(), rng
-        )
+        with use_threads(1 if len(data) <= MOST_ROWS else None):  # the model's own library is called next
+            held = models.hold_out(data)
+        return self._with_scale(models, held, lambda model: adapter_of(model).is_fitted(), rng)
 
     def train_resampled(self, trainer: Trainer) -> tuple[Models, HeldOut]:
         """CV+, jackknife+ or jackknife+-after-bootstrap: every row both trains and calibrates."""

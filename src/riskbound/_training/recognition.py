@@ -17,6 +17,7 @@ from riskbound._adapters.reading import Unexpected, Unfusable
 from riskbound._adapters.registry import adapter_of
 from riskbound._adapters.traces import Leaves, LinearTrace, StoredTrace, Trace, TreeTrace
 from riskbound._kernels.equations import standardised_scores
+from riskbound._kernels.threads import use_threads
 from riskbound._tables.frames import count_rows, evenly_spaced, sample_of, take_rows
 from riskbound._tables.rows import Chunk
 from riskbound._training.dataset import Dataset
@@ -43,8 +44,8 @@ _MOST_ROWS, _PAIRED_ROWS, _COVARIANCE_ROWS, _MOST_COLUMNS = 50_000, 300, 2000, 1
 
 def refuse_training_rows(model: Model, data: Dataset, name: str = "the estimator") -> None:
     """Raise if the model shows that it was trained on these labelled rows. Many models cannot show it."""
-    # The products are small, and BLAS's threads would spin on afterwards, in the way of the kernels' own.
-    with thread_pools().select(user_api="blas").limit(limits=1):
+    # The work is small, and each pool of threads would spin on afterwards, in the way of the others.
+    with thread_pools().select(user_api="blas").limit(limits=1), use_threads(1):
         sign = _sign_of_training(model, data)
     if sign is not None:
         raise ValueError(
