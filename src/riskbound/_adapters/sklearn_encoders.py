@@ -1,8 +1,11 @@
 """scikit-learn's imputers and encoders: the steps that can read labels as well as numbers."""
 
+import functools
+import warnings
 from typing import Any
 
 import numpy as np
+from sklearn.preprocessing import OneHotEncoder
 
 from riskbound._adapters.lowering import UNSEEN_CATEGORY
 from riskbound._adapters.reading import Unfusable
@@ -102,11 +105,21 @@ def one_hot(step: LibraryModel, stage: Stage) -> list[Symbolic]:
     indicators = []
     for at in range(len(step.categories_)):
         categories, (columns, rare) = _categories(step, stage, at), _grouped(step, at)
-        unknown = rare if step.handle_unknown in ("infrequent_if_exist", "warn") else -1
+        unknown = rare if rare >= 0 and _takes_unknown_as_infrequent(step.handle_unknown) else -1
         dropped = -1 if step.drop_idx_ is None or step.drop_idx_[at] is None else columns[step.drop_idx_[at]]
         made = categories.indicators(columns, int(columns.max()) + 1, unknown)
         indicators += [column for place, column in enumerate(made) if place != dropped]
     return indicators
+
+
+@functools.cache
+def _takes_unknown_as_infrequent(setting: str) -> bool:
+    """For "warn", that depends on the release, so a small encoder is asked."""
+    if setting != "warn":
+        return setting == "infrequent_if_exist"
+    encoder = OneHotEncoder(handle_unknown=setting, min_frequency=2).fit([[0], [0], [1]])
+    with warnings.catch_warnings(action="ignore"):
+        return bool(encoder.transform([[2]]).sum())
 
 
 def ordinal(step: LibraryModel, stage: Stage) -> list[Symbolic]:

@@ -22,13 +22,24 @@ class Scaler(NamedTuple):
 
 
 def _standardise(step: LibraryModel, X: Any) -> Any:
-    X = X - step.mean_.astype(X.dtype) if step.with_mean else X
-    return X / step.scale_.astype(X.dtype) if step.with_std else X
+    if step.with_mean:
+        X -= _as_applied(step, step.mean_, X)
+    if step.with_std:
+        X /= _as_applied(step, step.scale_, X)
+    return X
 
 
 def _unstandardise(step: LibraryModel, X: Any) -> Any:
-    X = X * step.scale_.astype(X.dtype) if step.with_std else X
-    return X + step.mean_.astype(X.dtype) if step.with_mean else X
+    if step.with_std:
+        X *= _as_applied(step, step.scale_, X)
+    if step.with_mean:
+        X += _as_applied(step, step.mean_, X)
+    return X
+
+
+def _as_applied(step: LibraryModel, statistics: Floats, X: Any) -> np.ndarray:
+    """Since it took up the array API, in scikit-learn 1.8, StandardScaler first rounds them to the rows' type."""
+    return statistics.astype(X.dtype) if step.__sklearn_tags__().array_api_support else statistics
 
 
 def _min_max(step: LibraryModel, X: Any) -> Any:
@@ -67,18 +78,21 @@ def _scale_sparse(step: LibraryModel, X: Any) -> Any:
 
 
 def _power(step: LibraryModel, X: Any) -> Any:
+    def branch(size: Any, power: np.floating) -> Any:
+        if abs(power) < np.finfo(power.dtype).eps:
+            return np.log1p(size)
+        if hasattr(step, "_yeo_johnson_transform"):  # older releases have this in place of SciPy's
+            return (np.power(size + 1, power) - 1) / power
+        return np.expm1(power * np.log1p(size)) / power
+
     if step.method == "box-cox":
         (X <= 0).refuse("The Box-Cox transformation can only be applied to strictly positive data.")
         X[...] = special.boxcox(X, step.lambdas_)
     else:
         for at, power in enumerate(step.lambdas_):
-            logarithm = np.log1p(abs(X[:, at]))
-            X[:, at] = np.where(X[:, at] >= 0, _box_cox(logarithm, power), -_box_cox(logarithm, 2 - power))
+            size = abs(X[:, at])
+            X[:, at] = np.where(X[:, at] >= 0, branch(size, power), -branch(size, 2 - power))
     return _standardise(step._scaler, X) if step.standardize else X
-
-
-def _box_cox(logarithm: Any, power: np.floating) -> Any:
-    return logarithm if abs(power) < np.finfo(power.dtype).eps else np.expm1(power * logarithm) / power
 
 
 def _undo_power(step: LibraryModel, X: Any) -> Any:
