@@ -257,5 +257,9 @@ def _keys(array: np.ndarray) -> np.ndarray:
     if array.dtype.kind in "biumM":
         return array
     if array.dtype.kind == "f" and array.itemsize <= 8:
+        with np.errstate(invalid="ignore"):
+            whole = array.astype(np.int64)
+        if (whole == array).all():  # as codes mostly are, and neighbouring integers never collide
+            return whole
         return np.where(np.isnan(array), np.nan, array.astype(np.float64) + 0.0).view(np.int64)
     return np.unique(array, return_inverse=True)[1]
