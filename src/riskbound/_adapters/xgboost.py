@@ -46,7 +46,7 @@ class _Library(Adapter):
         """The offset replaces the base score. XGBoost starts its float32 sum from it, and so rounds in another way."""
         members: Any = self.flat_form(stage)
         rounding = float(np.finfo(np.float32).eps) * np.sqrt(members.trees.tree_counts[0])
-        stage.inputs.rounding = max(stage.inputs.rounding, rounding)
+        stage.inputs.allow_for(rounding)
         return raw_output(replace(members, trees=replace(members.trees, base=np.zeros(1))), stage)[:, 0]
 
 

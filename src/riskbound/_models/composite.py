@@ -36,7 +36,7 @@ class AfterSteps(Members):
         while isinstance(rest, AfterSteps):
             steps, rest = [*steps, *rest.steps], rest.inner
         names = ", ".join(type(step).__name__ for step in steps)
-        return f"{_partly(rest)}, after the Pipeline's own {names}, since {self.reason}"
+        return f"{partly_fused(rest)}, after the Pipeline's own {names}, since {self.reason}"
 
     def _predict(self, rows: Rows) -> Floats:
         chunk = Chunk(transformed(rows.table, self.steps))
@@ -48,7 +48,7 @@ class AfterSteps(Members):
         return self.inner.evaluate(chunk)
 
 
-def _partly(inner: Members) -> str:
+def partly_fused(inner: Members) -> str:
     return f"partly {inner.path.removeprefix('partly ')}"
 
 
@@ -71,7 +71,7 @@ class BeforeInverse(Members):
 
     @property
     def path(self) -> str:
-        return f"{_partly(self.inner)}, before the TransformedTargetRegressor's own inverse"
+        return f"{partly_fused(self.inner)}, before the TransformedTargetRegressor's own inverse"
 
     def link(self, raw: Floats) -> Floats:
         labels = self.transformer.inverse_transform(raw.astype(self.dtype, copy=False))

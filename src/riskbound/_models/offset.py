@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from riskbound._models.base import Members
+from riskbound._models.composite import partly_fused
 from riskbound._tables.rows import Chunk, Rows
 from riskbound._types import Floats, Table
 
@@ -24,7 +25,7 @@ class BeforeOffset(Members):
 
     @property
     def path(self) -> str:
-        return f"partly {self.inner.path.removeprefix('partly ')}, with the offset applied afterwards"
+        return f"{partly_fused(self.inner)}, with the offset applied afterwards"
 
     def _predict(self, rows: Rows) -> Floats:
         features, offset = self.split(rows.table)

@@ -64,12 +64,16 @@ class Column:
             return floats
         return self.convert(lambda value: number_in(name, value))
 
-    def convert(self, function: Callable[[Any], float]) -> Floats:
-        """The function of each row's label. It is not asked about a label that no row has, and so cannot refuse one."""
+    def used_labels(self) -> tuple[list[Any], Indices]:
+        """As `factorize`, with None in place of the labels that a categorical column lists and no row has."""
         labels, places = self.factorize()
         counts = np.bincount(places[places >= 0], minlength=len(labels))
-        values = [function(label if count else None) for label, count in zip(labels, counts, strict=True)]
-        return np.array([*values, function(None)])[places]
+        return [label if count else None for label, count in zip(labels, counts, strict=True)], places
+
+    def convert(self, function: Callable[[Any], float]) -> Floats:
+        """The function of each row's label. It is not asked about a label that no row has, and so cannot refuse one."""
+        labels, places = self.used_labels()
+        return np.array([*map(function, labels), function(None)])[places]
 
     def _arrow_text(self) -> Any:
         """The values as an object that exports Arrow text, if they are held that way."""

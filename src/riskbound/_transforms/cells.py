@@ -20,7 +20,7 @@ from riskbound._tables.one_row import OneRow
 from riskbound._tables.recorded import Cell
 from riskbound._tables.rows import Chunk
 from riskbound._tables.vectors import is_absent
-from riskbound._transforms.encoding import codes_for_labels
+from riskbound._transforms.encoding import codes_for_labels, require_feature_count
 from riskbound._types import Floats
 
 UNSEEN, MISSING, FIRST_LABEL = range(3)
@@ -52,7 +52,7 @@ class Cells(Part):
         self._derive(_indexes=[None if each is None else LabelIndex([None, *each]) for each in self.labels])
 
     def of_chunk(self, rows: Chunk) -> list[Source]:
-        self.require_width(rows.grid().shape[1])
+        require_feature_count(rows.grid().shape[1], self.width)
         columns, names = rows.columns(), rows.names or range(self.width)
         factorize_text(columns[position] for position in self.positions)
         return [
@@ -60,7 +60,7 @@ class Cells(Part):
         ]
 
     def of_row(self, row: OneRow) -> list[Source]:
-        self.require_width(len(row.values))
+        require_feature_count(len(row.values), self.width)
         names = row.schema.names or range(self.width)
         values = [
             self._convert(at, names[place], row.values[place]) for at, place in enumerate(self.positions)
@@ -68,7 +68,7 @@ class Cells(Part):
         return list(np.array(values, float)[:, np.newaxis])
 
     def readers(self, names: Sequence[Name]) -> list[Cell]:
-        self.require_width(len(names))
+        require_feature_count(len(names), self.width)
         return [self._reader(at, position, names[position]) for at, position in enumerate(self.positions)]
 
     def _reader(self, at: int, position: int, name: Name) -> Cell:
@@ -76,10 +76,6 @@ class Cells(Part):
         known = {label: float(code) for code, label in enumerate(labels or (), FIRST_LABEL)}
         convert = partial(_remembered_hash, known) if at in self.hashed else partial(self._convert, at, name)
         return Cell(position, convert, None if labels is None else known)
-
-    def require_width(self, width: int) -> None:
-        if width != self.width:
-            raise ValueError(f"X has {width} features, but the model is expecting {self.width} features.")
 
     def _convert(self, at: int, name: Name, value: Any) -> float:
         if at in self.hashed:
@@ -91,10 +87,7 @@ class Cells(Part):
             numbers = column.as_floats(name)
             readable = numbers.dtype in (np.float64, np.int64, np.float32) and numbers.flags.aligned
             return numbers if readable else numbers.astype(np.float64)
-        labels, places = column.factorize()
-        if at in self.watched:  # a categorical column may list labels that no row has
-            counts = np.bincount(places[places >= 0], minlength=len(labels))
-            labels = [label if count else None for label, count in zip(labels, counts, strict=True)]
+        labels, places = column.used_labels() if at in self.watched else column.factorize()
         table = (
             np.array([*map(label_hash, labels), np.nan])
             if at in self.hashed

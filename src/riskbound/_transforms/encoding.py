@@ -143,8 +143,7 @@ class Encoding(Transform):
         return as_seconds(value) if self.lenient and isinstance(value, TIMES) else number_in(name, value)
 
     def require_width(self, width: int) -> None:
-        if width != len(self.categories):
-            raise ValueError(f"X has {width} features, but the model is expecting {self.width} features.")
+        require_feature_count(width, self.width)
 
 
 def codes_for_labels(name: Name, value: Any) -> ValueError:
@@ -152,3 +151,8 @@ def codes_for_labels(name: Name, value: Any) -> ValueError:
         f"Column {name!r} of X held text categories in training, but now has the number {value!r}. "
         "Give the labels, and not their codes."
     )
+
+
+def require_feature_count(given: int, expected: int) -> None:
+    if given != expected:
+        raise ValueError(f"X has {given} features, but the model is expecting {expected} features.")
