@@ -307,3 +307,12 @@ def test_a_label_that_a_member_lacks_is_explained(method):
     )
     with pytest.raises(ValueError, match=r"(?s)rare.*handle_unknown"):
         model.fit(table, y)
+
+
+def test_such_a_label_can_calibrate_with_an_offset_too():
+    rows, labels = noisy_line(400)
+    model = TransformedTargetRegressor(Ridge(), func=np.log, inverse_func=np.exp)
+    model.fit(rows[:200, :2], np.exp(labels[:200] / 9))
+    labels = np.append(-1, np.exp(labels[201:] / 9))
+    calibrated = rb.ConformalRegressor(model, offset=2).calibrate(rows[200:], labels)
+    assert np.isfinite(calibrated.predict_interval(rows)).all()

@@ -9,7 +9,7 @@ import numpy as np
 from riskbound._adapters.base import Adapter, Fuser, Settings
 from riskbound._adapters.reading import Unexpected, Unfusable
 from riskbound._adapters.sklearn_transformers import lower_inverse, lower_steps
-from riskbound._adapters.sklearn_wrappers import Pipeline, require_training_columns
+from riskbound._adapters.sklearn_wrappers import Pipeline, require_training_columns, transformed_labels
 from riskbound._adapters.stage import Stage
 from riskbound._adapters.traces import Trace
 from riskbound._adapters.verification import verify_program
@@ -145,11 +145,11 @@ class Offset(Adapter):
 
     def trace(self, X: Table, y: Floats) -> Trace | None:
         (X, offset), layers = self.model.split(X), self.layers
-        for transformer in layers.label_transformers:
-            y = np.ravel(transformer.transform(y[:, np.newaxis].copy()))
+        if (labels := transformed_labels(y, layers.label_transformers)) is None:
+            return None
         if self.model.use == "rate":
-            return layers.final.trace(layers.features(X), y / np.exp(offset))
-        return layers.final.trace_with_offset(layers.features(X), y, offset)
+            return layers.final.trace(layers.features(X), labels / np.exp(offset))
+        return layers.final.trace_with_offset(layers.features(X), labels, offset)
 
     def clone(self) -> LibraryModel:
         duplicate = copy.copy(self.model)

@@ -147,15 +147,8 @@ class TransformedTarget(_Wrapper):
         return members
 
     def trace(self, X: Table, y: Floats) -> Trace | None:
-        """Rows with a label that cannot be transformed, such as 0 under a logarithm, are not the training rows."""
-        try:
-            with np.errstate(all="ignore"):
-                labels = np.ravel(
-                    self.model.transformer_.transform(y[:, None].copy())
-                )  # it may write to its input
-        except ValueError:
-            return None
-        return super().trace(X, labels) if np.isfinite(labels).all() else None
+        labels = transformed_labels(y, [self.model.transformer_])
+        return None if labels is None else super().trace(X, labels)
 
     def quantile_settings(self, level: float) -> Settings:
         return self._inner_quantile_settings("regressor", level)
@@ -214,3 +207,14 @@ def require_training_columns(adapter: Adapter, rows: Table) -> bool:
     if trained is not None and names is not None and tuple(map(adapter.spell, names)) != trained:
         raise Unfusable("the Pipeline's steps give other columns for other rows")
     return trained is not None and names is not None
+
+
+def transformed_labels(y: Floats, transformers: list[LibraryModel]) -> Floats | None:
+    """None if a label cannot be transformed, such as 0 under a logarithm. These are then not the training rows."""
+    try:
+        with np.errstate(all="ignore"):
+            for transformer in transformers:
+                y = np.ravel(transformer.transform(y[:, np.newaxis].copy()))  # it may write to its input
+    except ValueError:
+        return None
+    return y if np.isfinite(y).all() else None
